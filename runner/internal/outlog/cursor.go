@@ -9,22 +9,22 @@ import (
 // Output that has been dropped or damaged shows as a jump in Record.Offset.
 type Cursor struct {
 	log  *Log
-	from Position // output before this is passed over
+	from uint64 // output before this is passed over
 
-	number uint64   // the segment being read; 0 before the first
-	offset int64    // of the next record in it
-	at     Position // of that record
-	size   Size     // the size last reported
+	number uint64 // the segment being read; 0 before the first
+	offset int64  // of the next record in it
+	at     uint64 // of that record
+	size   Size   // the size last reported
 
 	block       []byte // read ahead from the segment
 	blockOffset int64
 }
 
 // Seek returns a cursor at from. Its first record on a terminal is the size at that place.
-func (l *Log) Seek(from Position) *Cursor {
+func (l *Log) Seek(from uint64) *Cursor {
 	c := &Cursor{log: l, from: from}
 	for _, seg := range l.segments[:max(len(l.segments)-1, 0)] {
-		if seg.end == (Position{}) || !from.covers(seg.end) {
+		if from == 0 || seg.end > from {
 			break
 		}
 		c.number, c.offset = seg.number, seg.length
@@ -67,9 +67,9 @@ func (c *Cursor) nextIn(seg *segment) (Record, bool) {
 		case rec.Kind == Resize:
 			c.size = rec.Size
 			return rec, true
-		case rec.Kind <= Stderr && c.at[rec.Kind] > c.from[rec.Kind]:
-			if from := c.from[rec.Kind]; from > rec.Offset {
-				rec.Data, rec.Offset = rec.Data[from-rec.Offset:], from
+		case rec.Kind <= Stderr && c.at > c.from:
+			if c.from > rec.Offset {
+				rec.Data, rec.Offset = rec.Data[c.from-rec.Offset:], c.from
 			}
 			return rec, true
 		}
@@ -92,8 +92,8 @@ func (c *Cursor) read(seg *segment) (Record, bool) {
 	}
 	c.offset += int64(len(whole))
 	if rec.Kind <= Stderr {
-		rec.Offset = c.at[rec.Kind]
-		c.at[rec.Kind] += uint64(len(rec.Data))
+		rec.Offset = c.at
+		c.at += uint64(len(rec.Data))
 	}
 	return rec, true
 }

@@ -9,17 +9,17 @@ import (
 
 // A segment file is a header and then records. Numbers are little-endian.
 //
-//	header: magic[7] version[1] number[8] stdout[8] stderr[8] cols[2] rows[2]
+//	header: magic[7] version[1] number[8] offset[8] cols[2] rows[2]
 //	record: checksum[4] kind[1] length[3] unix-microseconds[8] payload[length]
 //
-// The header gives both streams' offsets and the terminal's size at the first
+// The header gives the output's offset and the terminal's size at the first
 // record, so that a segment can be read after the older ones are gone. The
 // checksum starts from the segment's number: what a recycled file still holds
 // from its earlier life does not pass as a record.
 const (
 	magic         = "farhlog"
 	version       = 1
-	headerSize    = 36
+	headerSize    = 28
 	recordHeader  = 16
 	segmentSuffix = ".log"
 
@@ -27,7 +27,7 @@ const (
 	MaxRecord = 256 << 10
 )
 
-// Kind says what a record holds. The two streams also index a Position.
+// Kind says what a record holds.
 type Kind uint8
 
 // A terminal's output is Stdout. Readers skip kinds that they do not know.
@@ -37,12 +37,6 @@ const (
 	Resize
 )
 
-// Position is a place in a log: a byte offset in each stream.
-type Position [2]uint64
-
-// covers reports whether p is at or after q in both streams.
-func (p Position) covers(q Position) bool { return p[Stdout] >= q[Stdout] && p[Stderr] >= q[Stderr] }
-
 // Size is a terminal's size in cells.
 type Size struct{ Cols, Rows uint16 }
 
@@ -50,14 +44,14 @@ type Size struct{ Cols, Rows uint16 }
 type Record struct {
 	Time   time.Time
 	Kind   Kind
-	Offset uint64 // of Data in its stream
+	Offset uint64 // of Data; both streams share one run of offsets
 	Data   []byte
 	Size   Size // for Resize
 }
 
 type header struct {
 	number uint64
-	start  Position
+	start  uint64
 	size   Size
 }
 
@@ -66,8 +60,7 @@ func (h header) fileName() string { return fmt.Sprintf("%010d%s", h.number, segm
 func (h header) encode() []byte {
 	b := append(append(make([]byte, 0, headerSize), magic...), version)
 	b = binary.LittleEndian.AppendUint64(b, h.number)
-	b = binary.LittleEndian.AppendUint64(b, h.start[Stdout])
-	b = binary.LittleEndian.AppendUint64(b, h.start[Stderr])
+	b = binary.LittleEndian.AppendUint64(b, h.start)
 	return h.size.appendTo(b)
 }
 
@@ -80,8 +73,8 @@ func decodeHeader(b []byte) (header, error) {
 	}
 	return header{
 		number: binary.LittleEndian.Uint64(b[8:]),
-		start:  Position{binary.LittleEndian.Uint64(b[16:]), binary.LittleEndian.Uint64(b[24:])},
-		size:   decodeSize(b[32:]),
+		start:  binary.LittleEndian.Uint64(b[16:]),
+		size:   decodeSize(b[24:]),
 	}, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,11 +31,14 @@ const (
 	diskReserve = 64 << 20
 )
 
+// KeepNothing is the offset for Keep that protects no output.
+const KeepNothing = math.MaxUint64
+
 var errDamaged = errors.New("not a log segment")
 
 type segment struct {
 	header
-	end    Position
+	end    uint64
 	length int64  // bytes in use, with the header
 	memory []byte // the content, if it is not on disk
 }
@@ -46,9 +50,9 @@ type Log struct {
 	segments []*segment // oldest first
 	file     *os.File   // of the last segment, while that is on disk and being written
 	next     uint64     // the next segment's number
-	end      Position
+	end      uint64
 	size     Size
-	keep     *Position
+	keep     uint64
 	trouble  error
 	head     [recordHeader]byte
 
@@ -57,7 +61,7 @@ type Log struct {
 
 // New returns an empty log that keeps about limit bytes in dir. It makes no file before the first output.
 func New(dir string, limit int64, size Size) *Log {
-	return &Log{dir: dir, limit: limit, size: size, next: 1, freeSpace: freeSpace}
+	return &Log{dir: dir, limit: limit, size: size, next: 1, keep: KeepNothing, freeSpace: freeSpace}
 }
 
 // Open reads the log that a session left in dir. What a crash cut short or damaged is left out.
@@ -118,8 +122,8 @@ func readSegment(path string) (*segment, error) {
 	return &segment{header: h, length: info.Size()}, nil
 }
 
-// End is the position after the last output.
-func (l *Log) End() Position { return l.end }
+// End is the offset after the last output.
+func (l *Log) End() uint64 { return l.end }
 
 // Trouble says why the log has kept less than its limit, or is nil.
 func (l *Log) Trouble() error { return l.trouble }
@@ -132,8 +136,8 @@ func (l *Log) SetLimit(limit int64) {
 	}
 }
 
-// Keep protects the output from *p on against the limit. The log follows changes to *p; nil protects nothing.
-func (l *Log) Keep(p *Position) { l.keep = p }
+// Keep protects the output from offset on against the limit, in place of what it protected before.
+func (l *Log) Keep(offset uint64) { l.keep = offset }
 
 // DiskUsage is the size of the log's files.
 func (l *Log) DiskUsage() int64 { return l.usage(false) }
@@ -155,7 +159,7 @@ func (l *Log) Append(stream Kind, data []byte) (rolled bool) {
 	before := l.next
 	for chunk := range slices.Chunk(data, MaxRecord) {
 		l.write(stream, chunk)
-		l.end[stream] += uint64(len(chunk))
+		l.end += uint64(len(chunk))
 		l.last().end = l.end
 	}
 	return l.next != before
@@ -294,7 +298,7 @@ func (l *Log) seal() {
 func (l *Log) canDropOldest() bool { return l.canDrop(0) }
 
 func (l *Log) canDrop(i int) bool {
-	return i < len(l.segments)-1 && (l.keep == nil || l.keep.covers(l.segments[i].end))
+	return i < len(l.segments)-1 && l.segments[i].end <= l.keep
 }
 
 func (l *Log) drop(i int) {

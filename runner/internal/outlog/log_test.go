@@ -13,7 +13,7 @@ import (
 // model is a log beside everything that was written to it.
 type model struct {
 	*Log
-	all    [2][]byte
+	all    []byte
 	random *rand.ChaCha8
 }
 
@@ -28,17 +28,17 @@ func (m *model) add(total int) {
 		stream, data := Kind(m.random.Uint64()%2), make([]byte, 1+m.random.Uint64()%5000)
 		_, _ = m.random.Read(data)
 		m.Append(stream, data)
-		m.all[stream] = append(m.all[stream], data...)
+		m.all = append(m.all, data...)
 		total -= len(data)
 	}
 }
 
 // check reads c to its end, compares each record with what was written, and counts the bytes.
-func (m *model) check(t *testing.T, c *Cursor) (read Position) {
+func (m *model) check(t *testing.T, c *Cursor) (read uint64) {
 	t.Helper()
 	for rec, ok := c.Next(); ok; rec, ok = c.Next() {
-		require.True(t, bytes.Equal(m.all[rec.Kind][rec.Offset:][:len(rec.Data)], rec.Data), "record at %d", rec.Offset)
-		read[rec.Kind] += uint64(len(rec.Data))
+		require.True(t, bytes.Equal(m.all[rec.Offset:][:len(rec.Data)], rec.Data), "record at %d", rec.Offset)
+		read += uint64(len(rec.Data))
 	}
 	return read
 }
@@ -59,19 +59,18 @@ func TestReadingResumesAtAnyOffset(t *testing.T) {
 	m.add(300 << 10)
 	end := m.End()
 	for range 30 {
-		from := Position{m.random.Uint64() % end[0], m.random.Uint64() % end[1]}
-		require.Equal(t, Position{end[0] - from[0], end[1] - from[1]}, m.check(t, m.Seek(from)))
+		from := m.random.Uint64() % end
+		require.Equal(t, end-from, m.check(t, m.Seek(from)))
 	}
 }
 
 func TestCursorFollowsAGrowingLog(t *testing.T) {
 	m := newModel(t.TempDir(), 128<<10)
-	c := m.Seek(Position{})
-	var total Position
+	c := m.Seek(0)
+	var total uint64
 	for range 100 {
 		m.add(8 << 10)
-		read := m.check(t, c)
-		total = Position{total[0] + read[0], total[1] + read[1]}
+		total += m.check(t, c)
 	}
 	require.Equal(t, m.End(), total)
 }
@@ -80,12 +79,12 @@ func TestOldestOutputGoesAtTheLimit(t *testing.T) {
 	dir := t.TempDir()
 	m := newModel(dir, 256<<10)
 	m.add(8 << 10)
-	overtaken := m.Seek(Position{})
+	overtaken := m.Seek(0)
 	m.check(t, overtaken)
 	m.add(2 << 20)
 	require.Less(t, filesSize(t, dir), int64(270<<10))
 	read := m.check(t, overtaken)
-	require.Greater(t, read[0]+read[1], uint64(180<<10))
+	require.Greater(t, read, uint64(180<<10))
 	require.NoError(t, m.Trouble())
 
 	m.SetLimit(64 << 10)
@@ -94,11 +93,10 @@ func TestOldestOutputGoesAtTheLimit(t *testing.T) {
 
 func TestKeptOutputOutlastsTheLimit(t *testing.T) {
 	m := newModel(t.TempDir(), 64<<10)
-	var acknowledged Position
-	m.Keep(&acknowledged)
+	m.Keep(0)
 	m.add(1 << 20)
-	require.Equal(t, m.End(), m.check(t, m.Seek(Position{})))
-	acknowledged = m.End()
+	require.Equal(t, m.End(), m.check(t, m.Seek(0)))
+	m.Keep(m.End())
 	m.add(32 << 10)
 	require.Less(t, m.DiskUsage(), int64(80<<10))
 }
@@ -109,13 +107,13 @@ func TestRecycledFileShowsNoOldRecordsAfterACrash(t *testing.T) {
 	for i := range 203 { // records of one length, so that old ones line up with new ones
 		data := bytes.Repeat([]byte{byte(i)}, 1000)
 		m.Append(Stdout, data)
-		m.all[Stdout] = append(m.all[Stdout], data...)
+		m.all = append(m.all, data...)
 	}
 	require.Greater(t, filesSize(t, dir), m.DiskUsage(), "the last file is recycled and not yet cut")
 	reopened, err := Open(dir)
 	require.NoError(t, err)
 	require.Equal(t, m.End(), reopened.End())
-	m.check(t, reopened.Seek(Position{}))
+	m.check(t, reopened.Seek(0))
 }
 
 func TestUnwritableDiskKeepsTheNewestOutputInMemory(t *testing.T) {
@@ -124,15 +122,15 @@ func TestUnwritableDiskKeepsTheNewestOutputInMemory(t *testing.T) {
 	m.add(3 * memoryLimit)
 	require.Error(t, m.Trouble())
 	require.Less(t, m.usage(true), int64(memoryLimit*5/4))
-	read := m.check(t, m.Seek(Position{}))
-	require.Greater(t, read[0]+read[1], uint64(memoryLimit/2))
+	read := m.check(t, m.Seek(0))
+	require.Greater(t, read, uint64(memoryLimit/2))
 
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	m.Close()
 	require.False(t, m.InMemory())
 	reopened, err := Open(dir)
 	require.NoError(t, err)
-	require.Equal(t, read, m.check(t, reopened.Seek(Position{})))
+	require.Equal(t, read, m.check(t, reopened.Seek(0)))
 }
 
 func TestLogStopsGrowingWhenSpaceIsScarce(t *testing.T) {
@@ -149,7 +147,7 @@ func TestSizeSurvivesTheSegmentThatSetIt(t *testing.T) {
 	for range 20 {
 		l.Append(Stdout, make([]byte, 16<<10))
 	}
-	rec, ok := l.Seek(Position{}).Next()
+	rec, ok := l.Seek(0).Next()
 	require.True(t, ok)
 	require.Equal(t, Record{Kind: Resize, Size: Size{132, 50}}, rec)
 }
@@ -172,7 +170,7 @@ func FuzzOpen(f *testing.F) {
 			return
 		}
 		total := 0
-		c := l.Seek(Position{})
+		c := l.Seek(0)
 		for rec, ok := c.Next(); ok; rec, ok = c.Next() {
 			total += len(rec.Data)
 		}
