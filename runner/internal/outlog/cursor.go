@@ -32,6 +32,15 @@ func (l *Log) Seek(from uint64) *Cursor {
 	return c
 }
 
+// Tail is Seek without the search, for an offset at or past the present end.
+func (l *Log) Tail(from uint64) *Cursor {
+	c := &Cursor{log: l, from: from, at: l.end, size: l.size}
+	if last := l.last(); last != nil {
+		c.number, c.offset = last.number, last.length
+	}
+	return c
+}
+
 // Next returns the next record, or false at the present end. Data is valid until the next call.
 func (c *Cursor) Next() (Record, bool) {
 	for {

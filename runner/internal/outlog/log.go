@@ -340,3 +340,17 @@ func freeSpace(dir string) int64 {
 	}
 	return int64(fs.Bavail * uint64(fs.Bsize))
 }
+
+// Usage is the size of the log files in dir.
+func Usage(dir string) (total int64) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if !strings.HasSuffix(entry.Name(), segmentSuffix) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil {
+			total += info.Size()
+		}
+	}
+	return total
+}
