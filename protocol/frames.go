@@ -8,7 +8,7 @@
 //
 // A client opens the other channels, and numbers them. An attachment runs:
 //
-//	client      Open, then Data, End, Resize, Signal and Ack without waiting
+//	client      Open; after Opened, Data, End, Resize, Signal and Ack
 //	holder      Opened, then Data, Gap, Resize, Notice, State and Ack, then Exit
 //	either      Close
 //

@@ -1,0 +1,63 @@
+package link
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+
+	"github.com/farhand/farhand/protocol"
+)
+
+// Over makes a link of a connection within one machine, such as a holder's unix
+// socket. Each frame follows its length, four bytes big-endian. It has no
+// heartbeat, since the kernel reports a dead peer.
+func Over(conn net.Conn) *Link {
+	s := newSocket(conn)
+	return newLink(s, &lengthPrefixed{socket: s})
+}
+
+// Pipe makes two links, joined in memory.
+func Pipe() (*Link, *Link) {
+	a, b := net.Pipe()
+	return Over(a), Over(b)
+}
+
+type lengthPrefixed struct {
+	socket *socket
+	prefix [4]byte
+	// ahead takes a small frame and its length in one system call.
+	ahead  [128]byte
+	unread []byte
+}
+
+func (f *lengthPrefixed) write(head, tail []byte) error {
+	binary.BigEndian.PutUint32(f.prefix[:], uint32(len(head)+len(tail)))
+	return f.socket.writeAll(f.prefix[:], head, tail)
+}
+
+func (f *lengthPrefixed) read() (*Buffer, error) {
+	if have := len(f.unread); have < 4 {
+		copy(f.ahead[:], f.unread)
+		n, err := io.ReadAtLeast(f.socket, f.ahead[have:], 4-have)
+		if err != nil {
+			return nil, plainCause(err)
+		}
+		f.unread = f.ahead[:have+n]
+	}
+	size := binary.BigEndian.Uint32(f.unread)
+	if size > protocol.MaxFrame {
+		return nil, errFrameSize
+	}
+	b := NewBuffer(int(size))
+	b.extend(int(size))
+	n := copy(b.Bytes, f.unread[4:])
+	f.unread = f.unread[4+n:]
+	if _, err := io.ReadFull(f.socket, b.Bytes[n:]); err != nil {
+		return nil, plainCause(err)
+	}
+	return b, nil
+}
+
+func (f *lengthPrefixed) release() {}
+
+var errFrameSize = protocol.Errorf(protocol.CodeLimit, "a frame passes the limit of 1 MiB")

@@ -1,0 +1,224 @@
+package link
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/farhand/farhand/protocol/nonblock"
+)
+
+// socket is the bottom of a link, below TLS. It is an ordinary connection until
+// startQueue. From then on Write only queues, and flush hands the queue to the
+// kernel in one call; what the kernel does not take, a goroutine sends later.
+type socket struct {
+	net.Conn
+	raw   syscall.RawConn // nil if Conn is not a descriptor
+	reads atomic.Uint32   // counts signs of life, also within a long frame
+
+	mu       sync.Mutex
+	queueing bool
+	queue    []*Buffer
+	sent     int           // of queue[0]
+	queued   int           // in all of queue, less sent
+	draining bool          // a goroutine owns the front of the queue
+	progress chan struct{} // made by a waiter; closed when the queue shrinks or fails
+	failure  error
+	drainer  sync.WaitGroup
+}
+
+func newSocket(conn net.Conn) *socket {
+	s := &socket{Conn: conn}
+	if descriptor, ok := conn.(syscall.Conn); ok {
+		s.raw, _ = descriptor.SyscallConn()
+	}
+	return s
+}
+
+// socketUnder finds the socket below any layers of TLS.
+func socketUnder(conn net.Conn) (*socket, bool) {
+	for {
+		secured, ok := conn.(*tls.Conn)
+		if !ok {
+			s, ok := conn.(*socket)
+			return s, ok
+		}
+		conn = secured.NetConn()
+	}
+}
+
+// Listener prepares the connections of inner for Accept. It goes below TLS.
+// Without it links still work, with a goroutine's wake-up for each frame.
+func Listener(inner net.Listener) net.Listener { return listener{inner} }
+
+type listener struct{ net.Listener }
+
+func (l listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return newSocket(conn), nil
+}
+
+func (s *socket) startQueue() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.queueing = true
+}
+
+func (s *socket) Read(p []byte) (int, error) {
+	defer s.reads.Add(1)
+	if s.raw == nil {
+		return s.Conn.Read(p)
+	}
+	return nonblock.Read(s.raw, p)
+}
+
+func (s *socket) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	queueing := s.queueing
+	s.mu.Unlock()
+	if !queueing {
+		return s.Conn.Write(p)
+	}
+	return len(p), s.writeAll(p)
+}
+
+// writeAll queues the parts.
+func (s *socket) writeAll(parts ...[]byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure != nil {
+		return s.failure
+	}
+	for _, part := range parts {
+		s.queued += len(part)
+	}
+	for _, rest := range parts {
+		for len(rest) > 0 {
+			if len(s.queue) == 0 || len(s.queue[len(s.queue)-1].spare()) == 0 {
+				s.queue = append(s.queue, NewBuffer(chunkFor(s.queued)))
+			}
+			rest = s.queue[len(s.queue)-1].fill(rest)
+		}
+	}
+	return nil
+}
+
+// chunkFor keeps a keystroke out of a large buffer, and a large frame in one piece.
+func chunkFor(size int) int {
+	if size < bufferSizes[0] {
+		return size
+	}
+	return MaxData
+}
+
+// CloseWrite lets net/http end an exchange without resetting the connection.
+func (s *socket) CloseWrite() error {
+	if half, ok := s.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return nil
+}
+
+func (s *socket) flush() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !s.draining && s.queued > 0 && s.raw != nil {
+		front := s.queue[0].Bytes[s.sent:]
+		n, err := nonblock.TryWrite(s.raw, front)
+		s.advanceLocked(n, err)
+		if n < len(front) {
+			break
+		}
+	}
+	if !s.draining && s.queued > 0 {
+		s.draining = true
+		s.drainer.Go(s.drain)
+	}
+	return s.failure
+}
+
+func (s *socket) drain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.queued > 0 {
+		front := s.queue[0].Bytes[s.sent:]
+		s.mu.Unlock()
+		n, err := s.Conn.Write(front)
+		s.mu.Lock()
+		s.advanceLocked(n, err)
+	}
+	s.draining = false
+}
+
+func (s *socket) advanceLocked(n int, err error) {
+	if err != nil || s.failure != nil {
+		s.failLocked(err)
+		return
+	}
+	s.sent += n
+	s.queued -= n
+	if s.sent == len(s.queue[0].Bytes) {
+		s.queue[0].Free()
+		last := copy(s.queue, s.queue[1:])
+		s.queue[last] = nil
+		s.queue, s.sent = s.queue[:last], 0
+	}
+	s.wakeLocked()
+}
+
+func (s *socket) failLocked(err error) {
+	if s.failure == nil {
+		s.failure = err
+	}
+	s.queue, s.queued = nil, 0
+	s.wakeLocked()
+}
+
+func (s *socket) wakeLocked() {
+	if s.progress != nil {
+		close(s.progress)
+		s.progress = nil
+	}
+}
+
+func (s *socket) queuedBytes() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.queued
+}
+
+// waitQueue waits until no more than limit bytes are queued.
+func (s *socket) waitQueue(ctx context.Context, limit int) error {
+	for {
+		s.mu.Lock()
+		if s.queued <= limit {
+			defer s.mu.Unlock()
+			return s.failure
+		}
+		if s.progress == nil {
+			s.progress = make(chan struct{})
+		}
+		progress := s.progress
+		s.mu.Unlock()
+		select {
+		case <-progress:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// Close drops what is queued.
+func (s *socket) Close() error {
+	s.mu.Lock()
+	s.failLocked(net.ErrClosed)
+	s.mu.Unlock()
+	defer s.drainer.Wait()
+	return s.Conn.Close()
+}

@@ -1,0 +1,201 @@
+package link
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/farhand/farhand/protocol"
+)
+
+// Accept upgrades a request to a link. The caller has authenticated it, which
+// for a browser includes checking its origin. A *protocol.Error is for the
+// caller to send; after any other error the request has been answered.
+func Accept(w http.ResponseWriter, r *http.Request) (*Link, error) {
+	if !offersSubprotocol(r) {
+		return nil, protocol.Errorf(protocol.CodeInvalid, "this address takes a WebSocket with the subprotocol %s", protocol.Subprotocol).
+			WithHint("a proxy in front of the relay must pass on the Upgrade and Connection headers")
+	}
+	h := &hijacker{ResponseWriter: w}
+	ws, err := websocket.Accept(h, r, &websocket.AcceptOptions{
+		Subprotocols:       []string{protocol.Subprotocol},
+		InsecureSkipVerify: true,
+		OnPingReceived:     func(context.Context, []byte) bool { return h.batch.socket.queuedBytes() == 0 },
+	})
+	if err != nil {
+		return nil, err
+	}
+	return overWebSocket(ws, h.batch), nil
+}
+
+func offersSubprotocol(r *http.Request) bool {
+	for name := range strings.SplitSeq(strings.Join(r.Header.Values("Sec-WebSocket-Protocol"), ","), ",") {
+		if strings.TrimSpace(name) == protocol.Subprotocol {
+			return strings.EqualFold(r.Header.Get("Upgrade"), "websocket")
+		}
+	}
+	return false
+}
+
+// hijacker slips a batch between the WebSocket and its connection.
+type hijacker struct {
+	http.ResponseWriter
+	batch *batch
+}
+
+func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := conn.SetDeadline(time.Time{}); err != nil {
+		return nil, nil, errors.Join(err, conn.Close())
+	}
+	h.batch = newBatch(conn)
+	buffered.Writer.Reset(h.batch)
+	return h.batch, buffered, nil
+}
+
+// tlsRecord is the most that TLS seals at once.
+const tlsRecord = 16 << 10
+
+// batch stands above TLS. The WebSocket library writes a frame in pieces of
+// 4 KiB, each of which would become a record and a system call of its own.
+type batch struct {
+	net.Conn
+	socket *socket
+
+	mu      sync.Mutex
+	framing bool // a frame of ours is being written; anything else is the library's own
+	pending *Buffer
+}
+
+func newBatch(conn net.Conn) *batch {
+	s, ok := socketUnder(conn)
+	if !ok {
+		s = newSocket(conn)
+		conn = s
+	}
+	return &batch{Conn: conn, socket: s}
+}
+
+func (b *batch) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	size := len(p)
+	if !b.framing {
+		_, err := b.Conn.Write(p)
+		return size, errors.Join(err, b.socket.flush())
+	}
+	for len(p) > 0 {
+		if whole := len(p) / tlsRecord * tlsRecord; whole > 0 && b.pending == nil {
+			if _, err := b.Conn.Write(p[:whole]); err != nil {
+				return 0, err
+			}
+			p = p[whole:]
+			continue
+		}
+		if b.pending == nil {
+			b.pending = NewBuffer(tlsRecord)
+		}
+		n := min(len(p), tlsRecord-len(b.pending.Bytes))
+		b.pending.fill(p[:n])
+		if p = p[n:]; len(b.pending.Bytes) == tlsRecord {
+			if err := b.sealLocked(); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return size, nil
+}
+
+func (b *batch) sealLocked() error {
+	if b.pending == nil {
+		return nil
+	}
+	_, err := b.Conn.Write(b.pending.Bytes)
+	b.pending.Free()
+	b.pending = nil
+	return err
+}
+
+func (b *batch) setFraming(on bool) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.framing = on
+	return b.sealLocked()
+}
+
+// Close skips TLS's farewell, which may wait for the peer.
+func (b *batch) Close() error { return b.socket.Close() }
+
+// webSocket puts each frame in a binary message. It never gives the library a
+// context that can end, which would cost allocations and could break the link.
+type webSocket struct {
+	conn  *websocket.Conn
+	batch *batch
+}
+
+func overWebSocket(ws *websocket.Conn, b *batch) *Link {
+	ws.SetReadLimit(-1) // read has its own
+	return newLink(b.socket, webSocket{ws, b}).startHeartbeat()
+}
+
+func (w webSocket) write(frame, tail []byte) error {
+	if len(tail) > 0 {
+		joined := NewBuffer(len(frame) + len(tail))
+		defer joined.Free()
+		frame = append(append(joined.Bytes, frame...), tail...)
+	}
+	_ = w.batch.setFraming(true)
+	err := w.conn.Write(context.Background(), websocket.MessageBinary, frame)
+	return errors.Join(err, w.batch.setFraming(false))
+}
+
+func (w webSocket) read() (*Buffer, error) {
+	kind, message, err := w.conn.Reader(context.Background())
+	if err != nil {
+		return nil, plainCause(err)
+	}
+	if kind != websocket.MessageBinary {
+		return nil, fmt.Errorf("%w: a text message", protocol.ErrMalformed)
+	}
+	// The library does not tell a message's size, so all but the smallest move once.
+	b := NewBuffer(0)
+	for {
+		n, err := message.Read(b.spare())
+		b.extend(n)
+		switch {
+		case len(b.Bytes) > protocol.MaxFrame:
+			return nil, errFrameSize
+		case err == io.EOF: //nolint:errorlint // wrapped, it means that the connection ended within the message
+			return b, nil
+		case err != nil:
+			return nil, plainCause(err)
+		case len(b.spare()) == 0:
+			larger := NewBuffer(max(MaxData, len(b.Bytes)+1))
+			larger.fill(b.Bytes)
+			b.Free()
+			b = larger
+		}
+	}
+}
+
+func (w webSocket) release() { _ = w.conn.CloseNow() }
+
+// plainCause never returns io.EOF, which a reader would take for a whole stream.
+func plainCause(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return ErrCut
+	}
+	return err
+}
