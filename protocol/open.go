@@ -77,6 +77,11 @@ func (s Size) Valid() bool {
 	return s.Cols >= 1 && s.Cols <= MaxTerminalSide && s.Rows >= 1 && s.Rows <= MaxTerminalSide
 }
 
+// Clamped is the valid size that is nearest to s.
+func (s Size) Clamped() Size {
+	return Size{Cols: min(max(s.Cols, 1), MaxTerminalSide), Rows: min(max(s.Rows, 1), MaxTerminalSide)}
+}
+
 // From says where an attachment's output starts.
 type From string
 

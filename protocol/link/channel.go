@@ -156,6 +156,17 @@ func (c *Channel) Write(ctx context.Context, d protocol.Data) error {
 	return nil
 }
 
+// TryWrite is Write if d can leave at once, in one frame. It reports whether it did.
+func (c *Channel) TryWrite(d protocol.Data) bool {
+	c.mu.Lock()
+	fits := c.cause == nil && len(d.Bytes) <= c.pacer.Room()
+	if fits {
+		d.Ack = c.pacer.Sent(len(d.Bytes), d.Ack)
+	}
+	c.mu.Unlock()
+	return fits && c.mux.link.SendData(c.number, d) == nil
+}
+
 // await waits for Acks until satisfied, which runs under the lock.
 func (c *Channel) await(ctx context.Context, satisfied func() bool) error {
 	for {

@@ -63,7 +63,7 @@ func (r Relay) HTTPClient() *http.Client {
 	}
 }
 
-var errWrongKey = protocol.Errorf(protocol.CodeInternal, "its key is not the one that the token names").
+var errWrongKey = protocol.Errorf(protocol.CodeUnavailable, "its key is not the one that the token names").
 	WithHint("if the relay has a new certificate, use a new token; if not, something stands between you and it")
 
 // proxy sees every request, so it is also where the secret is kept off a plain network.
