@@ -1,0 +1,195 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	ll "github.com/landlock-lsm/go-landlock/landlock/syscall"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	accessRead = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSReadDir
+	// accessOfFiles is all that a rule for something other than a folder may hold.
+	accessOfFiles = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
+)
+
+// landlockABI is the kernel's version of Landlock, or 0.
+func landlockABI() int {
+	abi, err := ll.LandlockGetABIVersion()
+	if err != nil {
+		return 0
+	}
+	return abi
+}
+
+func (b *box) useLandlock() error {
+	abi := landlockABI()
+	if abi < abiTruncate {
+		return unbuildable(Landlock, "it needs Linux 6.2 or later, with landlock among the security modules")
+	}
+	if err := b.makePrivateHome(); err != nil {
+		return err
+	}
+	if err := b.shareLoopback(); err != nil {
+		return err
+	}
+	s := b.spec
+	b.launch.NoInternet = !s.Network && b.dialable == nil
+	if abi >= abiTCP {
+		b.launch.OnlyTCP = b.dialable
+	}
+	// An older Landlock cannot tell one socket file from another, and among them
+	// are the runner's and the session bus.
+	b.launch.NoUnixSockets = s.ReadOnly || (abi < abiSocketFiles && len(s.Sockets) == 0)
+
+	rules := []rule{{b.scratch, mayWrite}}
+	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
+		rules = append(rules, rule{"/dev/" + name, mayWrite})
+	}
+	for _, p := range b.sorted() {
+		switch {
+		case p.access == writable:
+			rules = append(rules, rule{p.source, mayWrite})
+		case p.why == socket:
+			rules = append(rules, rule{p.source, mayConnect})
+		case p.access == readable:
+			rules = b.readRules(rules, p.source)
+		}
+	}
+	b.launch.Rules = rules
+	return nil
+}
+
+// readRules allows reading path, but for the hidden places in it. Landlock can
+// only add, so a folder that holds one is allowed entry by entry.
+func (l *layout) readRules(rules []rule, path string) []rule {
+	holdsHidden := false
+	for _, p := range l.places {
+		if p.access == hidden && p.path == path {
+			return rules
+		}
+		holdsHidden = holdsHidden || (p.access == hidden && within(path, p.path))
+	}
+	if !holdsHidden {
+		return append(rules, rule{path, mayRead})
+	}
+	rules = append(rules, rule{path, mayList})
+	entries, _ := readDir(path)
+	for _, entry := range entries {
+		if entry.Type() != fs.ModeSymlink {
+			rules = l.readRules(rules, filepath.Join(path, entry.Name()))
+		}
+	}
+	return rules
+}
+
+// applyLandlock restricts the calling thread. Under bubblewrap it only closes
+// the abstract sockets that come with the machine's network.
+func applyLandlock(l *launch, stdin *os.File) error {
+	abi := landlockABI()
+	var handled ll.RulesetAttr
+	if abi >= abiScopes && !l.OwnNetwork {
+		handled.Scoped = ll.ScopeAbstractUnixSocket
+	}
+	if l.Backend == Landlock {
+		handled.HandledAccessFS = ll.AccessFSTruncate<<1 - 1
+		if abi >= abiIoctl {
+			handled.HandledAccessFS |= ll.AccessFSIoctlDev
+		}
+		if abi >= abiScopes {
+			handled.Scoped |= ll.ScopeSignal
+		}
+		if abi >= abiSocketFiles {
+			handled.HandledAccessFS |= ll.AccessFSResolveUnix
+		}
+		if l.OnlyTCP != nil {
+			handled.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
+		}
+	}
+	if handled == (ll.RulesetAttr{}) {
+		return nil
+	}
+	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
+	if err != nil {
+		return fmt.Errorf("create a Landlock ruleset: %w", err)
+	}
+	defer unix.Close(ruleset)
+	if l.Backend == Landlock {
+		if err := addRules(ruleset, handled.HandledAccessFS, l, stdin); err != nil {
+			return err
+		}
+	}
+	if err := ll.LandlockRestrictSelf(ruleset, 0); err != nil {
+		return fmt.Errorf("apply the Landlock ruleset: %w", err)
+	}
+	return nil
+}
+
+func addRules(ruleset int, handled uint64, l *launch, stdin *os.File) error {
+	rights := map[right]uint64{
+		mayList:    ll.AccessFSReadDir,
+		mayRead:    accessRead,
+		mayWrite:   handled &^ (ll.AccessFSMakeChar | ll.AccessFSMakeBlock),
+		mayConnect: ll.AccessFSReadFile | ll.AccessFSResolveUnix,
+	}
+	add := func(fd int, r right) error {
+		var stat unix.Stat_t
+		if err := unix.Fstat(fd, &stat); err != nil {
+			return err
+		}
+		allowed := rights[r] & handled
+		if stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+			allowed &= accessOfFiles
+		}
+		return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: allowed, ParentFd: fd}, 0)
+	}
+	if l.Path == selfPath() {
+		self, err := unix.Open(l.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(self)
+		if err := add(self, mayRead); err != nil {
+			return err
+		}
+	}
+	for _, r := range l.Rules {
+		fd, err := openWithoutLinks(r.Path)
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
+			continue
+		}
+		if err == nil {
+			err = add(fd, r.Right)
+			unix.Close(fd)
+		}
+		if err != nil {
+			return fmt.Errorf("allow %s: %w", r.Path, err)
+		}
+	}
+	if l.Terminal { // so that /dev/stdout can be opened
+		if err := add(int(stdin.Fd()), mayWrite); err != nil {
+			return fmt.Errorf("allow the terminal: %w", err)
+		}
+	}
+	for _, port := range l.OnlyTCP {
+		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
+			return fmt.Errorf("allow port %d: %w", port, err)
+		}
+	}
+	return nil
+}
+
+// openWithoutLinks opens a resolved path, and fails if a link has been swapped
+// into it since.
+func openWithoutLinks(path string) (int, error) {
+	for {
+		fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+		if !errors.Is(err, unix.EINTR) {
+			return fd, err
+		}
+	}
+}
