@@ -35,6 +35,12 @@ type User struct {
 	CreatedAt time.Time `json:"created_at"`
 }
 
+// RoleChange is the body of PATCH /v1/users/{name}.
+type RoleChange struct {
+	Role   Role `json:"role"`
+	Factor      // needed to make an admin, once the caller has a second factor
+}
+
 // TokenRequest is the body of POST /v1/tokens. With Machine it asks for a
 // one-time enrollment token, and otherwise for a login token.
 type TokenRequest struct {

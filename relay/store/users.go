@@ -53,24 +53,31 @@ func (s *Store) PutUser(ctx context.Context, name string, role api.Role) error {
 	return err
 }
 
-// RemoveUser retires a user with their passkeys and shares, and revokes every
-// credential of theirs but their machines'.
-func (s *Store) RemoveUser(ctx context.Context, name string) error {
-	return s.Tx(ctx, func(tx *Tx) error {
+// SetRole changes the role of a user who has not been removed.
+func (s *Store) SetRole(ctx context.Context, name string, role api.Role) error {
+	return found(s.Exec(ctx, `UPDATE users SET role = $2 WHERE name = $1 AND removed_at = 0`, name, role))
+}
+
+// RemoveUser retires a user with their passkeys and shares, revokes every
+// credential of theirs but their machines', and returns the ids of those.
+func (s *Store) RemoveUser(ctx context.Context, name string) (revoked []string, err error) {
+	err = s.Tx(ctx, func(tx *Tx) error {
 		now := nowMillis()
 		if err := found(tx.Exec(ctx, `UPDATE users SET removed_at = $2 WHERE name = $1 AND removed_at = 0`, name, now)); err != nil {
 			return err
 		}
-		if _, err := tx.Exec(ctx, `UPDATE credentials SET revoked_at = $2 WHERE user_name = $1 AND kind <> $3 AND revoked_at = 0`,
-			name, now, KindMachine); err != nil {
+		rows, err := tx.Query(ctx, `UPDATE credentials SET revoked_at = $2
+			WHERE user_name = $1 AND kind <> $3 AND revoked_at = 0 RETURNING id`, name, now, KindMachine)
+		if revoked, err = Collect(rows, err, scanString); err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM share_members WHERE user_name = $1`, name); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `DELETE FROM passkeys WHERE user_name = $1`, name)
+		_, err = tx.Exec(ctx, `DELETE FROM passkeys WHERE user_name = $1`, name)
 		return err
 	})
+	return revoked, err
 }
 
 // CountFactorAttempt records one more try at a user's second factor, and

@@ -46,6 +46,7 @@ CREATE TABLE credentials (
 );
 CREATE INDEX credentials_user ON credentials (user_name, kind);
 CREATE INDEX credentials_machine ON credentials (machine);
+CREATE INDEX credentials_revoked ON credentials (revoked_at) WHERE revoked_at > 0;
 
 CREATE TABLE share_members (
     user_name TEXT NOT NULL REFERENCES users (name),

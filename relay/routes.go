@@ -1,0 +1,126 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/web"
+)
+
+// route is one entry of the API. Its handler runs only for a caller who has
+// the right. It either answers and returns nil, or leaves the answer to its error.
+type route struct {
+	pattern string
+	right   auth.Right
+	handle  func(w http.ResponseWriter, r *http.Request, id *auth.Identity) error
+}
+
+// routes is the whole API.
+func (s *Server) routes() []route {
+	return slices.Concat(
+		s.identityRoutes(),
+		s.signInRoutes(),
+		s.auditRoutes(),
+	)
+}
+
+func (s *Server) handler() http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range s.routes() {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.serveRoute(w, r, route) })
+	}
+	mux.HandleFunc("/v1/", func(w http.ResponseWriter, r *http.Request) {
+		writeError(w, protocol.Errorf(protocol.CodeNotFound, "this relay (%s) has no route %.20s %.200q", protocol.Version(), r.Method, r.URL.Path).
+			WithHint("check the address, or upgrade the relay"))
+	})
+	mux.Handle("/", web.Handler())
+
+	prefix := s.url.Path
+	stripped := http.StripPrefix(prefix, mux)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !s.admit() {
+			writeError(w, protocol.Errorf(protocol.CodeUnavailable, "the relay is shutting down"))
+			return
+		}
+		defer s.handlers.Done()
+		if refusal := excess(r.Context()); refusal != nil {
+			w.Header().Set("Connection", "close")
+			writeError(w, refusal)
+			return
+		}
+		// Some proxies strip the sub-path and some pass it on, so both work.
+		switch {
+		case prefix != "" && r.URL.Path == prefix:
+			http.Redirect(w, r, s.url.EscapedPath()+"/", http.StatusTemporaryRedirect)
+		case prefix != "" && strings.HasPrefix(r.URL.Path, prefix+"/"):
+			stripped.ServeHTTP(w, r)
+		default:
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route route) {
+	id, err := s.identify(w, r, route.right)
+	if err == nil {
+		err = id.Require(route.right)
+	}
+	if err == nil && !storableURL(r) {
+		err = protocol.Errorf(protocol.CodeInvalid, "the address holds a NUL byte or is not UTF-8")
+	}
+	if err == nil {
+		err = route.handle(w, r, id)
+	}
+	if err != nil {
+		writeError(w, s.judge(r, route, id, err))
+	}
+}
+
+// storableURL reports whether the path and query can be given to PostgreSQL,
+// which would fail on them as if it were down.
+func storableURL(r *http.Request) bool {
+	parts := []string{r.URL.Path}
+	if r.URL.RawQuery != "" {
+		for _, values := range r.URL.Query() {
+			parts = append(parts, values...)
+		}
+	}
+	return !slices.ContainsFunc(parts, func(part string) bool { return !utf8.ValidString(part) || strings.ContainsRune(part, 0) })
+}
+
+// judge turns a handler's error into the answer, and records it where it belongs.
+func (s *Server) judge(r *http.Request, route route, id *auth.Identity, err error) *protocol.Error {
+	if _, ok := errors.AsType[*protocol.Error](err); !ok {
+		// Its text may name hosts and tables, so it stays in the log.
+		if !errors.Is(r.Context().Err(), context.Canceled) {
+			s.log.Error("request failed", "route", route.pattern, "user", id.User, "error", err)
+		}
+		return protocol.Errorf(protocol.CodeUnavailable, "the relay cannot use its database just now").
+			WithHint("try again; the relay's log has the cause")
+	}
+	answer := protocol.AsError(err)
+	if answer.Code != protocol.CodeUnauthorized && answer.Code != protocol.CodeForbidden && !errors.Is(err, auth.ErrUnknownMachine) || errors.Is(err, errNoCredential) {
+		return answer
+	}
+	action := "request"
+	if id.User == "" {
+		action = "signin"
+		if !s.limits.failures.allow(addressKey(id.Addr)) {
+			return errTooManyFailures
+		}
+	}
+	var machine string
+	if strings.Contains(route.pattern, "/v1/machines/{") {
+		machine, _, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/machines/"), "/")
+	}
+	event := id.Refusal(action, machine, "", answer)
+	event.Detail = r.Method + " " + r.URL.Path + ": " + event.Detail
+	s.audit.Record(event)
+	return answer
+}
