@@ -27,7 +27,7 @@ type Credential struct {
 	Kind     Kind
 	User     string // whom it stands for; of a machine its owner, of a share its maker
 	Issuer   string
-	Role     api.Role // the most that it may do; if empty, whatever the user may
+	Role     api.Role      // the most that it may do; if empty, whatever the user may
 	Machines []string      // if any, it is good for these alone
 	Machine  string        // of KindEnroll, KindMachine and KindShare
 	Session  string        // of KindShare
