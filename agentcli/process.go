@@ -1,0 +1,172 @@
+package agentcli
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/farhand/farhand/agentcli/internal/driver"
+	"github.com/farhand/farhand/protocol/agent"
+)
+
+const (
+	maxAgentLine = 64 << 20
+	maxUnsent    = 1024 // messages that an agent has not read
+	stderrKept   = 2000
+)
+
+// process is an agent's program. Its stdin and stdout are sockets, because a pipe can be opened
+// again through /proc/PID/fd, and a command could then answer or forge an approval.
+type process struct {
+	cmd        *exec.Cmd
+	stdin      *net.UnixConn
+	stdout     *net.UnixConn
+	stderr     tail
+	lines      chan line
+	unsent     chan []byte
+	inputEnded bool
+	adopts     bool
+
+	exited  chan struct{}
+	killed  chan struct{}
+	kill    sync.Once
+	workers sync.WaitGroup
+}
+
+func startProcess(path string, command driver.Command, launch driver.Launch, hide, adopt bool) (program, error) {
+	if err := guardProcess(hide, adopt); err != nil {
+		return nil, fmt.Errorf("cannot shield approvals from the agent's commands: %w", err)
+	}
+	p := &process{
+		lines: make(chan line), unsent: make(chan []byte, maxUnsent), adopts: adopt,
+		exited: make(chan struct{}), killed: make(chan struct{}),
+	}
+	stdin, theirStdin, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirStdin.Close()
+	stdout, theirStdout, err := socketPair()
+	if err != nil {
+		stdin.Close()
+		return nil, err
+	}
+	defer theirStdout.Close()
+	p.stdin, p.stdout = stdin, stdout
+
+	p.cmd = exec.Command(path, command.Args...)
+	p.cmd.Dir = launch.Dir
+	p.cmd.Env = slices.Concat(launch.Env, command.Env, []string{"PWD=" + launch.Dir})
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirStdin, theirStdout, &p.stderr
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal to the session is ours to pass on
+	p.cmd.WaitDelay = time.Second                          // a descendant may hold stderr open
+	if err := p.cmd.Start(); err != nil {
+		stdin.Close()
+		stdout.Close()
+		return nil, driver.Errorf(agent.CodeNotInstalled, "cannot start %s: %v; run farhand-agent setup on the machine", launch.Agent, err)
+	}
+	p.workers.Go(p.writeLoop)
+	p.workers.Go(func() {
+		_ = p.cmd.Wait()       // Kill reports the status
+		_ = stdout.CloseRead() // what was written can still be read, but a descendant cannot hold the end up
+		close(p.exited)
+	})
+	p.workers.Go(func() {
+		defer close(p.lines)
+		readLines(stdout, maxAgentLine, p.lines, p.killed)
+		select { // an agent closes its output a moment before it exits
+		case <-p.exited:
+		case <-p.killed:
+		case <-time.After(exitTimeout):
+		}
+	})
+	if adopt {
+		p.workers.Go(func() { reapOrphans(p.cmd.Process.Pid, p.killed) })
+	}
+	return p, nil
+}
+
+func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
+	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(fds[0])
+		syscall.CloseOnExec(fds[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, os.NewSyscallError("socketpair", err)
+	}
+	file, theirs := os.NewFile(uintptr(fds[0]), "agent"), os.NewFile(uintptr(fds[1]), "agent")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		theirs.Close()
+		return nil, nil, err
+	}
+	return conn.(*net.UnixConn), theirs, nil
+}
+
+func (p *process) Lines() <-chan line { return p.lines }
+
+// Send never blocks, so an agent that stops reading can still be stopped.
+func (p *process) Send(message []byte) error {
+	if p.inputEnded {
+		return nil
+	}
+	select {
+	case p.unsent <- message:
+		return nil
+	default:
+		return errors.New("it has stopped reading")
+	}
+}
+
+func (p *process) writeLoop() {
+	for message := range p.unsent {
+		_, _ = p.stdin.Write(message) // it fails only when the agent has ended, which Lines reports
+	}
+	_ = p.stdin.CloseWrite()
+}
+
+func (p *process) CloseInput() {
+	if !p.inputEnded {
+		p.inputEnded = true
+		close(p.unsent)
+	}
+}
+
+func (p *process) Kill() string {
+	p.kill.Do(func() {
+		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // the group may be empty by now
+		close(p.killed)
+		p.CloseInput()
+		p.stdin.Close()
+		p.stdout.Close()
+		p.workers.Wait()
+		if p.adopts {
+			killOrphans()
+		}
+	})
+	status := p.cmd.ProcessState.String()
+	if said := strings.TrimSpace(strings.ToValidUTF8(string(p.stderr), "")); said != "" {
+		return status + ": " + said
+	}
+	return status
+}
+
+// tail keeps the end of what is written to it.
+type tail []byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	*t = append(*t, p...)
+	*t = (*t)[max(0, len(*t)-stderrKept):]
+	return len(p), nil
+}
