@@ -26,9 +26,11 @@ type Open struct {
 
 	// Start starts the session, unless this user has already started one with
 	// this id: so an Open that is sent again never starts twice.
-	Start  *Start  `msgpack:"start,omitempty"`
-	Attach *Attach `msgpack:"attach,omitempty"`
-	Query  *Query  `msgpack:"query,omitempty"`
+	Start   *Start   `msgpack:"start,omitempty"`
+	Attach  *Attach  `msgpack:"attach,omitempty"`
+	Query   *Query   `msgpack:"query,omitempty"`
+	Copy    *Copy    `msgpack:"copy,omitempty"`
+	Forward *Forward `msgpack:"forward,omitempty"`
 }
 
 // Caller is who the relay says is asking, and with what rights.
@@ -179,7 +181,8 @@ func (o *Open) Check() error {
 			WithHint("upgrade the relay and the runner")
 	case o.Session != "" && !ValidID(o.Session), o.Session == "" && o.Kind != KindCopy:
 		return Errorf(CodeInvalid, "session id %.70q is not 8 to 64 lower-case letters and digits", o.Session)
-	case o.Kind == KindAttach && o.Attach == nil, o.Kind == KindQuery && o.Query == nil:
+	case o.Kind == KindAttach && o.Attach == nil, o.Kind == KindQuery && o.Query == nil,
+		o.Kind == KindCopy && o.Copy == nil, o.Kind == KindForward && o.Forward == nil:
 		return Errorf(CodeInvalid, "an open of kind %s needs the field %[1]q", o.Kind)
 	}
 	if o.Attach != nil {

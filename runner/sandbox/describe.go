@@ -27,6 +27,8 @@ type Description struct {
 	// MoreMasked counts the masks past the first hundred.
 	MoreMasked int      `json:"more_masked,omitempty"`
 	Denied     []string `json:"denied"`
+	// Hidden is every masked and denied path, however many.
+	Hidden []string `json:"-"`
 	// Network is "none", "filtered" (Hosts and Ports only) or "host".
 	Network    string   `json:"network"`
 	Hosts      []string `json:"hosts,omitempty"`
@@ -66,6 +68,9 @@ func (l *layout) describe() Description {
 		}
 	}
 	for _, p := range l.sorted() {
+		if p.access == hidden {
+			d.Hidden = append(d.Hidden, p.path)
+		}
 		switch {
 		case p.why == system || p.why == socket:
 		case p.why == hiddenByMask && len(d.Masked) == maxListed:
