@@ -170,7 +170,7 @@ func (s *Screen) isTabStop(x int) bool {
 func (s *Screen) setTabStop(on bool) {
 	if s.tabs == nil {
 		s.tabs = make([]bool, s.cols)
-		for x := 0; x < s.cols; x += 8 {
+		for x := 8; x < s.cols; x += 8 {
 			s.tabs[x] = true
 		}
 	}

@@ -34,7 +34,7 @@ type input struct {
 	// is known not to be a query, unless it is too long or has a control inside.
 	seq        []byte
 	released   bool
-	overlong   bool
+	opaque     bool // too long or malformed: it passes through and means nothing here
 	sawEscape  bool // in a control string, the last byte was ESC
 	interrupts bool // its ESC also ends something unfinished before it
 
@@ -104,11 +104,12 @@ func (s *Screen) scanText(i int) int {
 		switch b := data[i]; {
 		case b == esc:
 			s.begin(i, len(s.partial) > 0)
-			s.dropPartial()
+			s.partial = s.partial[:0]
 			return i + 1
 		case len(s.partial) > 0:
 			if utf8.RuneStart(b) {
-				s.dropPartial()
+				s.partial = s.partial[:0]
+				s.print(utf8.RuneError)
 				continue
 			}
 			s.partial = append(s.partial, b)
@@ -140,13 +141,6 @@ func (s *Screen) scanText(i int) int {
 	return i
 }
 
-func (s *Screen) dropPartial() {
-	if len(s.partial) > 0 {
-		s.partial = s.partial[:0]
-		s.print(utf8.RuneError)
-	}
-}
-
 // printable returns the length of the printable ASCII that p starts with.
 func printable(p []byte) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
@@ -166,13 +160,16 @@ func printable(p []byte) int {
 // begin starts a sequence at the ESC in data[i].
 func (s *Screen) begin(i int, interrupts bool) {
 	s.state, s.start, s.interrupts = parser.EscapeState, i, interrupts
+	if interrupts {
+		s.last = 0
+	}
 	s.seq = append(s.seq[:0], esc)
-	s.released, s.overlong, s.sawEscape = false, false, false
+	s.released, s.opaque, s.sawEscape = false, false, false
 }
 
 func (s *Screen) keep(p []byte) {
-	if s.overlong || len(s.seq)+len(p) > maxSequence {
-		s.overlong, s.released = true, true
+	if s.opaque || len(s.seq)+len(p) > maxSequence {
+		s.opaque, s.released = true, true
 		return
 	}
 	s.seq = append(s.seq, p...)
@@ -199,16 +196,16 @@ func (s *Screen) scanSequence(i int) int {
 		case parser.GroundState:
 			if action != parser.DispatchAction {
 				// A parameter after an intermediate: ignore up to the final byte.
-				s.overlong, s.released = true, true
+				s.opaque, s.released = true, true
 				continue
 			}
 			s.finish(i + 1)
 			return i + 1
 		case parser.OscStringState:
-			s.state = next
+			s.state, s.opaque = next, s.released
 			return i + 1
 		case parser.DcsEntryState, parser.SosStringState, parser.PmStringState, parser.ApcStringState:
-			s.state = parser.DcsStringState // all four end alike
+			s.state, s.opaque = parser.DcsStringState, s.released // all four end alike
 			return i + 1
 		}
 		s.state = next
@@ -227,7 +224,9 @@ func (s *Screen) scanString(i int) int {
 			return j + 1
 		case b == esc:
 			s.keep(s.data[i : j+1])
-			s.sawEscape = true
+			if s.sawEscape = true; s.opaque {
+				s.begin(j, true)
+			}
 			return j + 1
 		case b == bel && s.state == parser.OscStringState:
 			s.keep(s.data[i : j+1])
@@ -247,13 +246,8 @@ func (s *Screen) endString(i int) int {
 		s.finish(i + 1)
 		return i + 1
 	}
-	released := s.released
-	if !released {
-		s.finish(i - 1)
-	}
-	s.last = 0
+	s.finish(i - 1)
 	s.begin(i-1, true)
-	s.released = released
 	return i
 }
 
@@ -263,7 +257,7 @@ func (s *Screen) finish(end int) {
 	s.state = parser.GroundState
 	var edit outputEdit
 	switch {
-	case s.overlong:
+	case s.opaque:
 	case state == parser.OscStringState:
 		edit = s.osc(splitString(s.seq))
 	case state == parser.DcsStringState:
@@ -316,7 +310,7 @@ func (s *Screen) appendUnfinished(buf []byte) []byte {
 		return append(buf, s.partial...)
 	case !s.released:
 		return buf
-	case !s.overlong:
+	case !s.opaque:
 		return append(buf, s.seq...)
 	}
 	// The start is gone, so open something of the same kind that means nothing.
@@ -329,9 +323,6 @@ func (s *Screen) appendUnfinished(buf []byte) []byte {
 		buf = append(buf, "\x1b///"...)
 	default:
 		buf = append(buf, csi+"/0"...)
-	}
-	if s.sawEscape {
-		buf = append(buf, esc)
 	}
 	return buf
 }

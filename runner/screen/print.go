@@ -19,8 +19,8 @@ func runeWidth(r rune) int {
 	switch {
 	case r < 0x300, r >= 0x2500 && r < 0x25fd, r >= 0x1f1e6 && r <= 0x1f1ff:
 		return 1 // Latin, box drawing, and each half of a flag
-	case r >= 0x4e00 && r <= 0x9fff:
-		return 2
+	case r >= 0x4e00 && r <= 0x9fff, r >= 0x3041 && r <= 0x3096, r >= 0x30a0 && r <= 0x30ff:
+		return 2 // Han and kana
 	case r >= 0x1160 && r <= 0x11ff, unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf):
 		return 0 // Hangul vowels and finals join the letter before them too
 	}
@@ -74,9 +74,10 @@ func (s *Screen) print(r rune) {
 		s.row().insert(s.x, width, s.cols, 0)
 	}
 	cells := s.row().span(s.x, s.x+width)
-	cells[0] = cell{r: r, wide: width == 2, style: s.pen}
+	cells[0].set(r, s.pen)
 	if width == 2 {
-		cells[1] = cell{style: s.pen}
+		cells[0].wide = true
+		cells[1].set(0, s.pen)
 	}
 	s.x += width
 	if s.noWrap {

@@ -15,6 +15,12 @@ type cell struct {
 	style style
 }
 
+// set writes field by field, which is several times faster than copying a cell
+// that has only just been put together.
+func (c *cell) set(r rune, pen style) {
+	c.r, c.marks, c.wide, c.style = r, 0, false, pen
+}
+
 var blank = cell{r: ' '}
 
 // row is one line of the grid; what lies beyond its end is blank. Most rows only
@@ -70,11 +76,15 @@ func (r *row) split(x int) {
 	}
 }
 
-// span returns the cells from one column up to another, for overwriting.
+// span returns the cells from one column up to another, which the caller must
+// overwrite or remove.
 func (r *row) span(from, to int) []cell {
-	r.expand(to)
+	r.expand(from)
 	r.split(from)
 	r.split(to)
+	if n := len(r.cells); n < to {
+		r.cells = slices.Grow(r.cells, to-n)[:to]
+	}
 	return r.cells[from:to]
 }
 
@@ -83,7 +93,7 @@ func (r *row) write(x int, text []byte, pen style) {
 	if !r.plain() || pen != (style{}) {
 		cells := r.span(x, x+len(text))
 		for i, b := range text {
-			cells[i] = cell{r: rune(b), style: pen}
+			cells[i].set(rune(b), pen)
 		}
 		return
 	}

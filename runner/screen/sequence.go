@@ -105,7 +105,7 @@ func (s *Screen) controlSequence(seq []byte) outputEdit {
 func (s *Screen) repeat(n int) outputEdit {
 	r := s.last
 	if r == 0 {
-		return outputEdit{}
+		return outputEdit{cut: true} // terminals differ in what they would repeat
 	}
 	for range n {
 		s.print(r)
@@ -113,8 +113,7 @@ func (s *Screen) repeat(n int) outputEdit {
 	if s.start > 0 {
 		return outputEdit{}
 	}
-	// ST changes nothing, but like REP it leaves nothing to repeat.
-	return outputEdit{cut: true, instead: strings.Repeat(string(r), n) + st}
+	return outputEdit{cut: true, instead: strings.Repeat(string(r), n)}
 }
 
 // move carries out a sequence that moves the cursor, if final names one.
