@@ -45,7 +45,10 @@ type Session struct {
 	Signal    string                `json:"signal"`
 	Error     *protocol.Error       `json:"error,omitempty"` // why it never started, or was lost
 	User      string                `json:"user"`
-	Agent     string                `json:"agent,omitempty"` // in an agent session, which one
+	Agent     string                `json:"agent,omitempty"`    // in an agent session, which one
+	Activity  string                `json:"activity,omitempty"` // of a running agent: idle, working or waiting
+	Title     string                `json:"title,omitempty"`    // the start of an agent's first prompt
+	Access    string                `json:"access"`             // the caller's: view, approve, write or own
 	StartedAt time.Time             `json:"started_at"`
 	EndedAt   time.Time             `json:"ended_at,omitzero"`
 }

@@ -47,6 +47,8 @@ type Approval struct {
 	Input     json.RawMessage `json:"input"`
 	Summary   string          `json:"summary"`
 	Diff      string          `json:"diff,omitempty"`
+	Plan      string          `json:"plan,omitempty"`
+	Always    string          `json:"always,omitempty"` // what AllowAlways would cover
 	Questions json.RawMessage `json:"questions,omitempty"`
 
 	RequestedAt time.Time `json:"requested_at"`
@@ -60,10 +62,11 @@ type Approval struct {
 
 // GrantInput is the Input of an approval of kind ApprovalGrant.
 type GrantInput struct {
-	Grants  []string `json:"grants"`
-	Command []string `json:"command"`
-	Project string   `json:"project"`
-	Cwd     string   `json:"cwd"`
+	Grants  []string          `json:"grants"`
+	Command []string          `json:"command"`
+	Project string            `json:"project"`
+	Cwd     string            `json:"cwd"`
+	Env     map[string]string `json:"env,omitempty"`
 }
 
 // Decision is the body of POST /v1/approvals/{approval}/decision, and of
@@ -77,5 +80,5 @@ type Decision struct {
 	Decision string `json:"decision"`
 	Reason   string `json:"reason,omitempty"`
 	// Answers go with an approval that has Questions, as in the agent contract.
-	Answers json.RawMessage `json:"answers,omitempty"`
+	Answers map[string]string `json:"answers,omitempty"`
 }

@@ -6,7 +6,6 @@ const (
 	// fetch the lists afresh.
 	EventSync           = "sync"
 	EventMachine        = "machine"
-	EventMachineRemoved = "machine_removed"
 	EventSession        = "session"
 	EventSessionRemoved = "session_removed"
 	EventApproval       = "approval"
