@@ -39,6 +39,9 @@ type Options struct {
 	OnFrame func(protocol.Message)
 	// OnBreak is told each time the link breaks or a dial fails, before the next try.
 	OnBreak func(cause error)
+	// Redraw asks for a pty's screen afresh after each break, for a client whose
+	// OnBreak draws on the terminal.
+	Redraw bool
 }
 
 // Attachment is a client's hold on a session. When its link breaks it dials
@@ -198,6 +201,9 @@ func (a *Attachment) run(ctx context.Context, conn *connection) {
 		a.exit, a.err = a.serve(ctx, conn)
 		if a.err == nil {
 			return
+		}
+		if a.options.Redraw && a.session.Mode == protocol.ModePTY {
+			a.output.from = protocol.FromNow
 		}
 		if a.output.offset != offset || time.Since(began) > time.Second {
 			backoff = link.Backoff{}

@@ -20,19 +20,23 @@ func Hidden(r rune) bool {
 }
 
 // Line shows s on one line, with hidden characters and stray bytes as escapes.
-func Line(s string) string { return escape(s, "") }
+func Line(s string) string { return escape(s, Hidden, "") }
 
 // Lines is like Line, but keeps line breaks and tabs.
-func Lines(s string) string { return escape(s, "\n\t") }
+func Lines(s string) string { return escape(s, Hidden, "\n\t") }
 
-func escape(s, keep string) string {
+// Controls is Lines for text that is only read, never approved: it escapes what
+// could act on a terminal, and keeps the joiners and marks of ordinary writing.
+func Controls(s string) string { return escape(s, unicode.IsControl, "\n\t") }
+
+func escape(s string, hidden func(rune) bool, keep string) string {
 	var b strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
 		switch {
 		case r == utf8.RuneError && size == 1:
 			fmt.Fprintf(&b, `\x%02x`, s[0])
-		case Hidden(r) && !strings.ContainsRune(keep, r):
+		case hidden(r) && !strings.ContainsRune(keep, r):
 			b.WriteString(strings.Trim(fmt.Sprintf("%+q", r), "'"))
 		default:
 			b.WriteString(s[:size])

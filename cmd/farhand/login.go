@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/farhand/farhand/cmd/internal/cli"
+	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/api"
+	"github.com/farhand/farhand/protocol/client"
+	"github.com/farhand/farhand/protocol/link"
+)
+
+func loginCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "login",
+		Short: "Log in to a relay with a token",
+		Long: `Log in to a relay. The token carries the relay's address, and is read from
+FARHAND_TOKEN, a prompt or stdin. A script needs no login: set FARHAND_TOKEN.`,
+		Example: "  farhand login\n  farhand login --relay https://10.0.0.5:7480 < token.txt",
+		Args:    cobra.ArbitraryArgs,
+	}
+	address := cmd.Flags().String("relay", "", "reach the relay at this `URL`, not the token's")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return cli.Usagef(cmd, "a token is not taken as an argument, where other users can see it; paste it at the prompt")
+		}
+		token, err := cli.ReadSecret("FARHAND_TOKEN", "login token")
+		if err != nil {
+			return err
+		}
+		relay, err := client.ParseLogin(token)
+		if err == nil && *address != "" {
+			relay.URL, err = protocol.ParseRelayURL(*address)
+		}
+		if err != nil {
+			return err
+		}
+		return logIn(cmd.Context(), relay)
+	}
+	return cmd
+}
+
+// logIn saves a login once the relay has accepted it.
+func logIn(ctx context.Context, relay link.Relay) error {
+	c := client.New(relay)
+	defer c.Close()
+	var me api.Me
+	if err := c.Do(ctx, http.MethodGet, "/v1/me", nil, &me); err != nil {
+		return err
+	}
+	if err := client.SaveLogin(relay); err != nil {
+		return err
+	}
+	cli.Noticef("logged in to %s as %s (%s)", relay.URL, me.User, me.Role)
+	return nil
+}
+
+func logoutCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "logout",
+		Short:   "Forget the saved login",
+		Long:    "Forget the saved login. The token stays good elsewhere until farhand token revoke.",
+		Example: "  farhand logout",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if os.Getenv("FARHAND_TOKEN") != "" {
+				cli.Noticef("FARHAND_TOKEN is set, and still logs you in")
+			}
+			return client.ForgetLogin()
+		},
+	}
+}

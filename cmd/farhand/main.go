@@ -1,0 +1,60 @@
+// Farhand runs commands and coding agents on your own machines, through a relay.
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/farhand/farhand/cmd/internal/cli"
+	"github.com/farhand/farhand/protocol/client"
+)
+
+func main() {
+	root := &cobra.Command{
+		Use:   "farhand",
+		Short: "Run commands and coding agents on your own machines from anywhere",
+		Example: `  farhand up                       a relay and a runner on this machine
+  farhand run laptop               a shell on an enrolled machine
+  farhand run laptop make test     one command, with its exit status
+  farhand agent laptop claude      a chat with Claude Code there`,
+	}
+	group(root, "Sessions",
+		runCommand(), attachCommand(), lsCommand(), logsCommand(), waitCommand(), killCommand(), rmCommand(),
+		screenCommand(), sendCommand(), exportCommand(),
+	)
+	// files
+
+	// agents
+
+	// proposals
+
+	group(root, "Set-up",
+		loginCommand(), logoutCommand(), machinesCommand(),
+	)
+
+	// team
+
+	cli.Main(root)
+}
+
+// group adds commands under a heading of the help.
+func group(root *cobra.Command, title string, commands ...*cobra.Command) {
+	if !root.ContainsGroup(title) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+	}
+	for _, cmd := range commands {
+		cmd.GroupID = title
+	}
+	root.AddCommand(commands...)
+}
+
+// withClient makes a RunE of a function that needs the logged-in client.
+func withClient(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := client.Default()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return run(cmd, c, args)
+	}
+}
