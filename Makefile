@@ -1,0 +1,39 @@
+PREFIX ?= $(HOME)/.local
+
+# Every step compiles with the same settings, so that they share the build cache.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+
+PROGRAMS := farhand farhand-agent farhand-relay farhand-runner
+
+.PHONY: build install run tools lint test bench clean
+
+build:
+	go build -o bin/ $(PROGRAMS:%=./cmd/%)
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install $(PROGRAMS:%=bin/%) "$(DESTDIR)$(PREFIX)/bin"
+
+# A shell in this folder through a local relay and runner, or CMD='…'.
+run: build
+	@.ci/tools sandbox
+	@bin/farhand up -- $(or $(value CMD),"$${SHELL:-/bin/sh}")
+
+tools:
+	@.ci/tools
+
+lint: tools
+	go vet ./...
+	.tools/bin/golangci-lint run
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
+
+# The race detector needs cgo. The programs under test are built without it.
+test: tools build
+	CGO_ENABLED=1 go test -race -gcflags=all=-dwarf=false -vet=off -count=1 -timeout=13m ./...
+
+bench: build
+	e2e/bench/run.sh $(BENCH)
+
+clean:
+	rm -rf bin dist
