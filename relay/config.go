@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/relay/auth"
 )
 
 // The defaults of Config's fields.
@@ -33,6 +34,8 @@ type Config struct {
 	ACMEDirectory   string
 	BehindProxy     bool
 	TrustedProxies  []netip.Prefix // whose X-Forwarded-For counts; by default loopback and private addresses
+
+	SSO auth.SSOConfig
 
 	MaxConnections           int
 	MaxConnectionsPerAddress int
@@ -82,6 +85,10 @@ func (c *Config) check() (err error) {
 		return misconfigured("--acme needs a public host name in --url, not %s", address.Hostname())
 	case len(c.TrustedProxies) > 0 && !c.BehindProxy:
 		return misconfigured("--trusted-proxy means nothing without --behind-proxy")
+	case c.SSO.Issuer == "" && (c.SSO.ClientID != "" || len(c.SSO.Roles) > 0):
+		return misconfigured("single sign-on needs --oidc-issuer")
+	case c.SSO.Issuer != "" && !isProtected(c.SSO.Issuer):
+		return misconfigured("--oidc-issuer %q is not an https:// address", c.SSO.Issuer)
 	case address.Scheme == "http" && (!isLoopback(address.Hostname()) || c.servesTLS()):
 		return misconfigured("--url %s is plain HTTP, which is only for a relay without TLS on loopback", c.URL).
 			WithHint("write https://; if a proxy does TLS, add --behind-proxy")
@@ -112,6 +119,12 @@ func (c *Config) publicURL(bound net.Addr) (string, error) {
 		return "https://" + net.JoinHostPort(host, port), nil
 	}
 	return "http://" + net.JoinHostPort(host, port), nil
+}
+
+// isProtected reports whether the network cannot tamper with requests to an address.
+func isProtected(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "https" || u.Scheme == "http" && isLoopback(u.Hostname()))
 }
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }

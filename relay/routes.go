@@ -26,6 +26,7 @@ func (s *Server) routes() []route {
 	return slices.Concat(
 		s.identityRoutes(),
 		s.signInRoutes(),
+		s.ssoRoutes(),
 		s.auditRoutes(),
 	)
 }
@@ -78,7 +79,7 @@ func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route route)
 		err = route.handle(w, r, id)
 	}
 	if err != nil {
-		writeError(w, s.judge(r, route, id, err))
+		writeError(w, s.judge(r, id, err))
 	}
 }
 
@@ -95,17 +96,18 @@ func storableURL(r *http.Request) bool {
 }
 
 // judge turns a handler's error into the answer, and records it where it belongs.
-func (s *Server) judge(r *http.Request, route route, id *auth.Identity, err error) *protocol.Error {
+func (s *Server) judge(r *http.Request, id *auth.Identity, err error) *protocol.Error {
 	if _, ok := errors.AsType[*protocol.Error](err); !ok {
 		// Its text may name hosts and tables, so it stays in the log.
 		if !errors.Is(r.Context().Err(), context.Canceled) {
-			s.log.Error("request failed", "route", route.pattern, "user", id.User, "error", err)
+			s.log.Error("request failed", "route", r.Pattern, "user", id.User, "error", err)
 		}
 		return protocol.Errorf(protocol.CodeUnavailable, "the relay cannot use its database just now").
 			WithHint("try again; the relay's log has the cause")
 	}
 	answer := protocol.AsError(err)
-	if answer.Code != protocol.CodeUnauthorized && answer.Code != protocol.CodeForbidden && !errors.Is(err, auth.ErrUnknownMachine) || errors.Is(err, errNoCredential) {
+	refused := answer.Code == protocol.CodeUnauthorized || answer.Code == protocol.CodeForbidden || errors.Is(err, auth.ErrUnknownMachine)
+	if !refused || errors.Is(err, errNoCredential) {
 		return answer
 	}
 	action := "request"
@@ -116,7 +118,7 @@ func (s *Server) judge(r *http.Request, route route, id *auth.Identity, err erro
 		}
 	}
 	var machine string
-	if strings.Contains(route.pattern, "/v1/machines/{") {
+	if strings.Contains(r.Pattern, "/v1/machines/{") {
 		machine, _, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/machines/"), "/")
 	}
 	event := id.Refusal(action, machine, "", answer)

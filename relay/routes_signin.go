@@ -33,7 +33,7 @@ func browser(r *http.Request, id *auth.Identity) auth.Browser {
 }
 
 func (s *Server) signInMethods(w http.ResponseWriter, _ *http.Request, _ *auth.Identity) error {
-	return writeJSON(w, api.SignInMethods{Passkeys: s.auth.PasskeysWork()})
+	return writeJSON(w, api.SignInMethods{SSO: s.sso != nil, Passkeys: s.auth.PasskeysWork()})
 }
 
 func (s *Server) createLink(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {

@@ -42,6 +42,7 @@ type Server struct {
 	store *store.Store
 	audit *audit.Log
 	auth  *auth.Service
+	sso   *auth.SSO // nil without a provider
 
 	workers []func(context.Context)
 	drains  []func()
@@ -55,6 +56,7 @@ type Server struct {
 func (s *Server) services() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.setUpAuth,
+		s.setUpSSO,
 	}
 }
 

@@ -49,6 +49,7 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 	flags.StringVar(&cfg.ACMEDirectory, "acme-directory", "", "the `URL` of another ACME directory")
 	flags.BoolVar(&cfg.BehindProxy, "behind-proxy", false, "serve plain HTTP to a proxy that does TLS")
 	proxies := flags.StringSlice("trusted-proxy", nil, "believe X-Forwarded-For from this `NETWORK` (default: any loopback or private peer)")
+	finishSSO := ssoFlags(cmd, &cfg.SSO)
 	flags.IntVar(&cfg.MaxConnections, "max-connections", relay.DefaultMaxConnections, "the most open connections")
 	flags.IntVar(&cfg.MaxConnectionsPerAddress, "max-connections-per-address", relay.DefaultMaxConnectionsPerAddress, "the most from one address")
 	flags.IntVar(&cfg.MaxRequests, "max-requests", relay.DefaultMaxRequests, "the most requests a second with one token")
@@ -60,6 +61,9 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 		log, err := newLogger(*logFormat, *logLevel)
 		if err == nil {
 			cfg.TrustedProxies, err = parseNetworks(*proxies)
+		}
+		if err == nil {
+			err = finishSSO()
 		}
 		if err != nil {
 			return cli.Usagef(cmd, "%v", err)
