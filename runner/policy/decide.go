@@ -126,11 +126,15 @@ func (p *Policy) admitTo(req Request) (Project, error) {
 	if err != nil {
 		return Project{}, err
 	}
-	if info, err := os.Stat(project.Root); err != nil || !info.IsDir() {
-		return Project{}, refuse("the root of project %q, %s, is not a folder on the machine", project.Name, project.Root).
-			WithHint("correct it at %s", project.At)
+	return project, project.check()
+}
+
+func (p Project) check() error {
+	if info, err := os.Stat(p.Root); err != nil || !info.IsDir() {
+		return refuse("the root of project %q, %s, is not a folder on the machine", p.Name, p.Root).
+			WithHint("correct it at %s", p.At)
 	}
-	return project, nil
+	return nil
 }
 
 func (p *Policy) chooseProject(start protocol.Start) (Project, error) {

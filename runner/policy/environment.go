@@ -41,17 +41,17 @@ func absoluteDirs(path string) []string {
 
 // lookPath returns the first executable file called name, or else the first
 // file, so that the start fails as "cannot be executed" and not as "not found".
-func lookPath(dirs []string, name string) (path string, executable bool) {
+func lookPath(dirs []string, name string) (path string) {
 	for _, dir := range dirs {
 		candidate := filepath.Join(dir, name)
 		if info, err := os.Stat(candidate); err == nil && !info.IsDir() {
 			if info.Mode()&0o111 != 0 {
-				return candidate, true
+				return candidate
 			}
 			path = cmp.Or(path, candidate)
 		}
 	}
-	return path, false
+	return path
 }
 
 // locate finds argv's program. The path that rules are matched against is the
@@ -60,7 +60,7 @@ func (p *Policy) locate(argv []string, root, dir string) command {
 	cmd, program := command{argv: argv, root: root}, argv[0]
 	if !strings.Contains(program, "/") {
 		cmd.name = program
-		cmd.path, _ = lookPath(p.Path(), program)
+		cmd.path = lookPath(p.Path(), program)
 		return cmd
 	}
 	if !filepath.IsAbs(program) {
@@ -70,7 +70,7 @@ func (p *Policy) locate(argv []string, root, dir string) command {
 	cmd.path = filepath.Clean(program)
 	// /bin/sh is sh if PATH leads to the same folder, as it does when /bin links to /usr/bin.
 	name := filepath.Base(cmd.path)
-	onPath, _ := lookPath(p.Path(), name)
+	onPath := lookPath(p.Path(), name)
 	if onPath != "" && realPath(filepath.Dir(onPath)) == realPath(filepath.Dir(cmd.path)) {
 		cmd.name, cmd.alias, cmd.path = name, cmd.path, onPath
 	}
