@@ -99,6 +99,7 @@ func serve(ctx context.Context, cfg relay.Config, admin string, log *slog.Logger
 			log.Debug("cannot record the URL", "error", err)
 		}
 	}
+	defer cli.MarkServing()()
 	log.Info("listening", "address", server.Addr().String(), "url", server.URL(), "version", protocol.Version())
 	if err := server.Serve(ctx); err != nil {
 		return err

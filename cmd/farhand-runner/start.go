@@ -20,6 +20,7 @@ import (
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
+	"github.com/farhand/farhand/runner/service"
 )
 
 func startCommand() *cobra.Command {
@@ -27,12 +28,15 @@ func startCommand() *cobra.Command {
 		Use:   "start",
 		Short: "Run the runner in the foreground",
 		Long: `Run the runner in the foreground. It dials every relay that this machine is
-enrolled with, and listens on no port. Stopping it leaves sessions running.`,
+enrolled with, and listens on no port. Stopping it leaves sessions running.
+
+The status is 78 if the machine is not enrolled, or every relay has removed it.`,
 		Example: "  farhand-runner start",
 		Args:    cobra.NoArgs,
 		RunE: onMachine(func(m machine, cmd *cobra.Command, _ []string) error {
 			if all, err := enrollment.List(m.dirs); len(all) == 0 {
-				return cmp.Or(err, errNotEnrolled())
+				cli.Report(cmp.Or(err, errNotEnrolled()))
+				return cli.Status(service.StatusNotEnrolled)
 			}
 			// A broken policy refuses sessions until it is mended, which needs no restart.
 			if _, err := policy.Load(m.host); err != nil {
@@ -40,7 +44,12 @@ enrolled with, and listens on no port. Stopping it leaves sessions running.`,
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
-			return runner.Run(ctx, runner.Config{Dirs: m.dirs, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
+			err := runner.Run(ctx, runner.Config{Dirs: m.dirs, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
+			if protocol.HasCode(err, protocol.CodeUnauthorized) {
+				cli.Report(err)
+				return cli.Status(service.StatusNotEnrolled)
+			}
+			return err
 		}),
 	}
 }

@@ -28,7 +28,7 @@ func main() {
 	// proposals
 
 	group(root, "Set-up",
-		loginCommand(), logoutCommand(), machinesCommand(),
+		upCommand(), loginCommand(), logoutCommand(), machinesCommand(), doctorCommand(),
 	)
 
 	// team

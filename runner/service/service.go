@@ -20,6 +20,9 @@ import (
 	"github.com/farhand/farhand/runner/policy"
 )
 
+// StatusNotEnrolled is the runner's exit status when no restart can help.
+const StatusNotEnrolled = 78
+
 // Service describes the runner to a service manager.
 type Service struct {
 	Program string // the absolute path of farhand-runner

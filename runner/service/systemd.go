@@ -43,6 +43,7 @@ ExecStart="%s" start
 EnvironmentFile=%s
 Restart=on-failure
 RestartSec=3
+RestartPreventExitStatus=%d
 # Sessions are processes of their own. They outlive a restart of the runner,
 # and one that runs out of memory takes no other with it.
 KillMode=process
@@ -57,7 +58,7 @@ func (s systemd) Definition() string {
 	program := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "%", "%%", "\n", `\n`).Replace(s.Program)
 	// EnvironmentFile takes a pattern, and no quotes.
 	file := strings.NewReplacer("%", "%%", `\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace(s.environmentFile())
-	return fmt.Sprintf(unitFormat, s.unit(), program, file)
+	return fmt.Sprintf(unitFormat, s.unit(), program, file, StatusNotEnrolled)
 }
 
 func (s systemd) environment() []byte {
