@@ -48,14 +48,16 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 	effective := slices.Concat(env, owner.environ())
 	in := func(name string) string { return filepath.Join(dir, name) }
 	needs := driver.Needs{
-		URLs:      []string{"https://api.anthropic.com", "https://platform.claude.com"}, // the second renews a login
-		Secrets:   append(slices.Clone(keyVariables), "ANTHROPIC_CUSTOM_HEADERS"),
-		Set:       map[string]string{},
-		State:     dir,
-		Shared:    []string{in(".credentials.json"), in("projects/{root-slug}")},
-		Blank:     map[string]string{in("settings.json"): "{}\n", in("CLAUDE.md"): ""},
-		Settings:  []string{in("settings.json"), in("CLAUDE.md"), in("projects/{root-slug}/memory")},
-		LoginHint: loginHint,
+		URLs:        []string{"https://api.anthropic.com", "https://platform.claude.com"}, // the second renews a login
+		Secrets:     append(slices.Clone(keyVariables), "ANTHROPIC_CUSTOM_HEADERS"),
+		Set:         map[string]string{},
+		State:       dir,
+		Credentials: in(".credentials.json"),
+		Transcripts: []string{in("projects/{root-slug}")},
+		Private:     []string{in("projects/{root-slug}/memory")}, // claude at the desk would take it as instructions
+		Blank:       map[string]string{in("settings.json"): "{}\n", in("CLAUDE.md"): ""},
+		Settings:    []string{in("settings.json"), in("CLAUDE.md")},
+		LoginHint:   loginHint,
 	}
 	if gateway := effective.Get("ANTHROPIC_BASE_URL"); gateway != "" {
 		needs.URLs[0] = gateway

@@ -91,11 +91,12 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 	}
 	in := func(name string) string { return filepath.Join(homeDir(env), name) }
 	needs := driver.Needs{
-		Secrets: c.secrets(),
-		Set:     map[string]string{},
-		State:   homeDir(env),
+		Secrets:     c.secrets(),
+		Set:         map[string]string{},
+		State:       homeDir(env),
+		Credentials: in("auth.json"),
 		// With the locks shared, the desk and a box cannot both write to one conversation.
-		Shared: []string{in("auth.json"), in("sessions"), in("thread-writer-locks")},
+		Transcripts: []string{in("sessions"), in("thread-writer-locks")},
 		Blank: map[string]string{
 			in("config.toml"): "", in("AGENTS.md"): "", in("hooks.json"): "{\"hooks\":{}}\n",
 			in("rules") + "/": "", in("skills") + "/": "", in("sessions") + "/": "", in("thread-writer-locks") + "/": "",

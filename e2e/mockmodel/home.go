@@ -26,12 +26,16 @@ request_max_retries = 0
 stream_max_retries = 0
 `
 
-// Configure points both agents at this server. It writes codex's configuration into a scratch home,
-// and returns the variables that they need besides HOME and PATH.
+// Configure writes codex's configuration into a scratch home, and returns [Server.Environ].
 func (s *Server) Configure(t testing.TB, home string) []string {
 	dir := filepath.Join(home, ".codex")
 	require.NoError(t, os.MkdirAll(dir, 0o700))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.toml"), fmt.Appendf(nil, codexConfig, s.URL+"/v1"), 0o600))
+	return s.Environ()
+}
+
+// Environ is what the agents need, besides HOME and PATH, to use this server.
+func (s *Server) Environ() []string {
 	return []string{
 		"ANTHROPIC_BASE_URL=" + s.URL,
 		"ANTHROPIC_API_KEY=" + Key,
