@@ -8,7 +8,7 @@ PROGRAMS := farhand farhand-agent farhand-relay farhand-runner
 
 .PHONY: build install run tools lint test bench clean
 
-build:
+build: console
 	go build -o bin/ $(PROGRAMS:%=./cmd/%)
 
 install: build
@@ -23,7 +23,7 @@ run: build
 tools:
 	@.ci/tools
 
-lint: tools
+lint: tools console-lint
 	go vet ./...
 	.tools/bin/golangci-lint run
 	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
@@ -35,5 +35,24 @@ test: tools build
 bench: build
 	e2e/bench/run.sh $(BENCH)
 
+.PHONY: console console-lint
+CONSOLE := relay/web/app
+
+ifeq ($(shell command -v npm),)
+console console-lint:
+	@echo "npm is missing, so the web console is left out" >&2
+else
+console: relay/web/dist/index.html
+
+console-lint: $(CONSOLE)/node_modules/.package-lock.json
+	cd $(CONSOLE) && npm run --silent lint
+endif
+
+relay/web/dist/index.html: $(CONSOLE)/node_modules/.package-lock.json $(CONSOLE)/build.js $(shell find $(CONSOLE)/src $(CONSOLE)/public)
+	cd $(CONSOLE) && node build.js
+
+$(CONSOLE)/node_modules/.package-lock.json: $(CONSOLE)/package-lock.json
+	cd $(CONSOLE) && npm ci --loglevel=error
+
 clean:
-	rm -rf bin dist
+	rm -rf bin dist relay/web/dist/*

@@ -2,6 +2,8 @@ module github.com/farhand/farhand
 
 go 1.26.8
 
+ignore node_modules
+
 require (
 	github.com/SherClockHolmes/webpush-go v1.4.0
 	github.com/charmbracelet/x/ansi v0.12.1
