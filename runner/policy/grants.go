@@ -96,12 +96,10 @@ func (p *Policy) box(project Project, grants []*Grant, readOnly bool) (sandbox.S
 			box.Hide = append(box.Hide, other.Root)
 		}
 	}
-	// A policy file may be a link into a repository of dotfiles, which may be a project.
-	for _, source := range p.Sources {
-		if target := realPath(source); !within(realPath(p.host.Dir), target) {
-			if source != p.host.File() && filepath.Dir(target) == realPath(filepath.Dir(source)) {
-				target = filepath.Dir(target)
-			}
+	// The policy may be linked from a repository of dotfiles, which may be a project.
+	for _, source := range append([]string{p.host.File(), filepath.Join(p.host.Dir, "policy.d")}, p.Sources[1:]...) {
+		target, err := filepath.EvalSymlinks(source)
+		if err == nil && !slices.ContainsFunc(box.Own, func(own string) bool { return within(own, target) }) && !within(realPath(p.host.Dir), target) {
 			box.Own = append(box.Own, target)
 		}
 	}

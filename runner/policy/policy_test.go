@@ -1,0 +1,220 @@
+package policy
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/farhand/farhand/protocol"
+)
+
+// An account is a scratch home with the folders api, web and bin, and a few programs.
+type account struct {
+	Host
+	t testing.TB
+}
+
+func newAccount(t testing.TB) *account {
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	a := &account{Host{Home: dir, User: "ada", Dir: dir + "/conf", Stores: dir + "/stores", Own: []string{dir + "/conf"}}, t}
+	for _, name := range []string{"bin/sh", "bin/git", "bin/go", "bin/make", "api/git", "api/scripts/a.sh", "api/sub/scripts/a.sh", "web/x"} {
+		a.write(name, "")
+	}
+	return a
+}
+
+func (a *account) path(name string) string { return filepath.Join(a.Home, name) }
+
+func (a *account) write(name, content string) {
+	require.NoError(a.t, os.MkdirAll(filepath.Dir(a.path(name)), 0o755))
+	require.NoError(a.t, os.WriteFile(a.path(name), []byte(content), 0o755))
+}
+
+func (a *account) load(main string) (*Policy, error) {
+	a.write("conf/policy.toml", main)
+	return Load(a.Host)
+}
+
+func (a *account) mustLoad(main string) *Policy {
+	a.t.Helper()
+	p, err := a.load(main)
+	require.NoError(a.t, err)
+	return p
+}
+
+const fullPolicy = `users = ["me", "bob"] # who
+allow = ["sh", "make test", "go test ...", "./scripts/*.sh"]
+files = true
+
+[env]
+pass = ["EDITOR"]
+accept = ["CI"]
+set = { PATH = "~/bin:/nowhere" }
+
+[[projects]]
+name = "api"
+root = "~/api"
+read = ["~/my lib/é"]
+
+[sandbox]
+backend = "landlock"
+mask = [".env", "!*.example"]
+deny = ["~/api/secrets"]
+
+[grants.deploy]
+when = "approve"
+commands = ["make deploy"]
+hosts = ["proxy.example:443", "*.example.org:443"]
+ports = [5432]
+
+[limits]
+sessions = 3
+log = "1.5 MiB"
+keep = "7d"
+`
+
+func TestEveryKeyIsRead(t *testing.T) {
+	a := newAccount(t)
+	p := a.mustLoad(fullPolicy)
+	assert.Equal(t, []string{"ada", "bob"}, p.UserNames("ada"))
+	assert.Equal(t, Position{a.File(), 2}, p.Allow[3].At)
+	assert.True(t, p.Files)
+	assert.False(t, p.Forward)
+	assert.Equal(t, []string{a.path("bin"), "/nowhere"}, p.Path())
+	assert.Equal(t, []Project{{"api", a.path("api"), []string{a.path("my lib/é")}, Position{a.File(), 10}}}, p.Projects)
+	assert.Equal(t, Sandbox{Backend: "landlock", Mask: []string{".env", "!*.example"}, Deny: []string{a.path("api/secrets")}}, p.Sandbox)
+	assert.Equal(t, []int{5432}, p.grant("deploy").Ports)
+	assert.Equal(t, Limits{Sessions: 3, Log: 3 << 19, Disk: 4 << 30, Keep: 168 * time.Hour, Reconnect: 10 * time.Minute}, p.Limits)
+}
+
+func TestAnEmptyPolicyGivesNothing(t *testing.T) {
+	p := newAccount(t).mustLoad("")
+	assert.Equal(t, []string{"ada"}, p.UserNames("ada"))
+	assert.Empty(t, p.Allow)
+	assert.False(t, p.Files || p.Forward)
+	assert.NotEqual(t, "off", string(p.Sandbox.Backend))
+	assert.Contains(t, p.Sandbox.Mask, ".env")
+}
+
+func utf16File(s string) string {
+	file := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(s)) {
+		file = append(file, byte(unit), byte(unit>>8))
+	}
+	return string(file)
+}
+
+func TestPoliciesAsPeopleSaveThem(t *testing.T) {
+	a := newAccount(t)
+	clean := a.mustLoad(fullPolicy)
+	for name, text := range map[string]string{
+		"CRLF":             strings.ReplaceAll(fullPolicy, "\n", "\r\n"),
+		"byte-order mark":  "\ufeff" + fullPolicy,
+		"UTF-16":           utf16File(fullPolicy),
+		"no final newline": strings.TrimSpace(fullPolicy),
+		"trailing slashes": strings.NewReplacer(`"~/api"`, `"~/api/"`, `é"`, `é//"`, "~/bin:", "~/bin/:").Replace(fullPolicy),
+		"no tilde":         strings.ReplaceAll(fullPolicy, "~", a.Home),
+		"single quotes":    strings.ReplaceAll(fullPolicy, `"`, `'`),
+		"indented":         strings.ReplaceAll(fullPolicy, "\n", " \n\t"),
+	} {
+		p, err := a.load(text)
+		assert.NoError(t, err, name)
+		assert.Equal(t, clean, p, name)
+	}
+}
+
+func TestAFaultNamesFileLineAndFix(t *testing.T) {
+	a := newAccount(t)
+	for text, want := range map[string]string{
+		"\nalow = []": `policy.toml:2: unknown key "alow"; did you mean "allow"?`,
+		"[sandbx]":    `:1: unknown key "sandbx"; did you mean "sandbox"?`,
+		"[grants.x]\nwhen = 'always'\nnetwrk = true":                             `:3: unknown key "grants.x.netwrk"; did you mean "network"?`,
+		"[grants.x]\n\nwhen = 'aprove'":                                          `:3: grants.x.when: unknown value "aprove"; did you mean "approve"?`,
+		"[grants.x]\nwhen='always'\nsockets = ['gpg']":                           "choose from ssh-agent",
+		"[sandbox]\nbackend = 'Bubblewrap'":                                      `:2: sandbox.backend: unknown value "Bubblewrap"; did you mean "bubblewrap"?`,
+		"[limits]\nallow = ['x']":                                                ":2: unknown key \"limits.allow\"; allow belongs at the top",
+		"allow = [\n'a',\n# why\n3]":                                             ":4: allow: expected text in quotes",
+		"allow = 'make'":                                                         "allow must be a list",
+		"allow = ['go ... test']":                                                "... can only end a rule",
+		"allow = ['make && make install']":                                       "no shell reads it",
+		"allow = ['echo \"x']":                                                   "never closed",
+		"allow = [' ']":                                                          "a rule is empty",
+		"allow = [“make”]":                                                       "use straight quotes",
+		"\n\nfiles = True":                                                       ":3: ",
+		"files = 'true'":                                                         "without quotes",
+		"files = true\nfiles = false":                                            ":2: ",
+		"users = ['ada, bob']":                                                   "each in its own quotes",
+		"[projects]\nroot = '/x'":                                                "double brackets",
+		"[[projects]]\nname = 'x'":                                               ":1: a project needs a folder",
+		"[[projects]]\nroot = 'src'":                                             "must begin with / or ~/",
+		"[[projects]]\nroot = '$HOME/src'":                                       "variables are not expanded",
+		"[[projects]]\nroot='/a/x'\n[[projects]]\nroot='/b/x'":                   `:3: there is already a project "x"`,
+		"[sandbox]\ndeny = ['~/*/secrets']":                                      "taken literally",
+		"[env.set]\nPATH = '/bin:.'":                                             `"." must begin with /`,
+		"[env.set]\nPATH = '/bin:'":                                              `"" must begin with /`,
+		"[env]\npass = ['A=b']":                                                  "values go in set",
+		"[grants.x]\nnetwork = true":                                             ":1: grants.x needs when",
+		"[grants.x]\nwhen = 'always'\ncommands = []":                             ":3: grants.x.commands is empty",
+		"[grants.x]\nwhen = 'request'\napprovers = ['bob']":                      `:3: grants.x has approvers`,
+		"[grants.x]\nwhen = 'always'\nports = [70000]":                           "from 1 to 65535",
+		"[grants.x]\nwhen = 'always'\nhosts = ['example.org']":                   ":3: grants.x.hosts",
+		"[grants.x]\nwhen='always'\nprojects=['apj']\n[[projects]]\nroot='/api'": `:3: grants.x.projects: there is no project "apj"; did you mean "api"?`,
+		"[limits]\nlog = '5 bananas'":                                            `write it like "256MiB"`,
+		"[limits]\nlog = '5GiB'":                                                 "larger than limits.disk",
+		"[limits]\nkeep = 7":                                                     `write it like "90s"`,
+		strings.Repeat("#\n", 1<<20):                                             "larger than 1 MiB",
+	} {
+		_, err := a.load(text)
+		assert.ErrorContains(t, err, want)
+		assert.Equal(t, protocol.StatusRefused, protocol.AsError(err).Status())
+		assert.Contains(t, protocol.AsError(err).Hint, "policy edit")
+	}
+}
+
+func TestPolicyDAddsAndNeverOverrides(t *testing.T) {
+	a := newAccount(t)
+	a.write("conf/policy.d/a.toml", "allow = ['go']\nusers = ['bob']\nsandbox.mask = ['*.pem']\n[grants.x]\nports = [2]\n[grants.y]\nwhen = 'always'")
+	a.write("conf/policy.d/.a.toml", "an editor's scratch file")
+	a.write("conf/policy.d/a.toml~", "a backup")
+	p := a.mustLoad("allow = ['sh']\n[grants.x]\nwhen = 'request'\nports = [1]")
+	assert.Equal(t, Position{a.path("conf/policy.d/a.toml"), 1}, p.Allow[1].At)
+	assert.Equal(t, []string{"me", "bob"}, p.Users)
+	assert.Equal(t, append(defaultMask(), "*.pem"), p.Sandbox.Mask)
+	assert.Equal(t, []int{1, 2}, p.grant("x").Ports)
+	assert.Equal(t, []string{"x", "y"}, p.GrantNames())
+
+	for _, twice := range []string{"files = false", "[grants.z]\nwhen = 'always'", "env.set.A = 'b'", "sandbox.backend = 'off'"} {
+		a.write("conf/policy.d/b.toml", twice)
+		_, err := a.load(twice)
+		assert.ErrorContains(t, err, "b.toml:")
+		assert.ErrorContains(t, err, "is already set at "+a.File())
+	}
+}
+
+// FuzzPolicy also checks that whatever is valid can be edited.
+func FuzzPolicy(f *testing.F) {
+	f.Add(fullPolicy)
+	for _, layout := range layouts {
+		f.Add(layout)
+	}
+	host := Host{Home: "/home/ada", Dir: f.TempDir()}
+	f.Fuzz(func(t *testing.T, text string) {
+		e := &Editor{host: host}
+		if e.Replace([]byte(text)) != nil {
+			return
+		}
+		_, err := e.Allow("added")
+		require.NoError(t, err)
+		_, _, err = e.AddProject("/added", "", nil)
+		require.NoError(t, err)
+		require.NoError(t, e.SetBackend("off"))
+		require.NoError(t, e.AddUser("added"))
+	})
+}
