@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"net/http"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/link"
 )
@@ -20,13 +18,17 @@ func loginCommand() *cobra.Command {
 		Short: "Log in to a relay with a token",
 		Long: `Log in to a relay. The token carries the relay's address, and is read from
 FARHAND_TOKEN, a prompt or stdin. A script needs no login: set FARHAND_TOKEN.`,
-		Example: "  farhand login\n  farhand login --relay https://10.0.0.5:7480 < token.txt",
+		Example: "  farhand login\n  farhand login --relay https://10.0.0.5:7480 < token.txt\n  farhand login --sso --relay https://relay.example",
 		Args:    cobra.ArbitraryArgs,
 	}
 	address := cmd.Flags().String("relay", "", "reach the relay at this `URL`, not the token's")
+	sso := cmd.Flags().Bool("sso", false, "sign in through a browser, with the relay's identity provider")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
 			return cli.Usagef(cmd, "a token is not taken as an argument, where other users can see it; paste it at the prompt")
+		}
+		if *sso {
+			return logInWithSSO(cmd.Context(), *address)
 		}
 		token, err := cli.ReadSecret("FARHAND_TOKEN", "login token")
 		if err != nil {
@@ -48,8 +50,8 @@ FARHAND_TOKEN, a prompt or stdin. A script needs no login: set FARHAND_TOKEN.`,
 func logIn(ctx context.Context, relay link.Relay) error {
 	c := client.New(relay)
 	defer c.Close()
-	var me api.Me
-	if err := c.Do(ctx, http.MethodGet, "/v1/me", nil, &me); err != nil {
+	me, err := c.Me(ctx)
+	if err != nil {
 		return err
 	}
 	if err := client.SaveLogin(relay); err != nil {

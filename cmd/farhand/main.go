@@ -31,7 +31,9 @@ func main() {
 		upCommand(), loginCommand(), logoutCommand(), machinesCommand(), doctorCommand(),
 	)
 
-	// team
+	group(root, "Access",
+		tokenCommand(), usersCommand(), webCommand(), devicesCommand(), shareCommand(), auditCommand(),
+	)
 
 	cli.Main(root)
 }

@@ -94,7 +94,7 @@ const (
 
 // ShareRequest is the body of POST /v1/shares.
 type ShareRequest struct {
-	Session    string    `json:"session"`               // the whole id
+	Session    string    `json:"session"`               // its id, the start of that, or its name
 	Mode       ShareMode `json:"mode,omitempty"`        // default: view
 	User       string    `json:"user,omitempty"`        // share with this user, and make no link
 	TTLSeconds int64     `json:"ttl_seconds,omitempty"` // default: a day
