@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -214,11 +215,11 @@ func (s *shim) dial(port int) {
 	}
 }
 
-// dialOwn connects to a server of this session. On a shared network the port
+// dialOwn connects to a server of this session. A port shared with the machine
 // could be anybody's, so there it first looks who listens.
 func (s *shim) dialOwn(port int) (*net.TCPConn, error) {
 	hosts := []string{"127.0.0.1", "::1"}
-	if !s.OwnNetwork {
+	if !s.OwnNetwork || slices.Contains(s.Ports, port) {
 		hosts = ownListeners(s.pid, port)
 	}
 	for _, host := range hosts {
