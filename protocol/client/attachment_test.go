@@ -33,13 +33,11 @@ type breaking struct {
 
 func (b *breaking) Read(p []byte) (int, error) {
 	if b.left == 0 {
-		return 0, b.Close()
+		_ = b.Close()
+		return 0, io.ErrClosedPipe
 	}
 	n, err := b.Conn.Read(p[:min(len(p), b.left)])
-	if b.left -= n; b.left == 0 {
-		_ = b.Close()
-		return n, io.ErrClosedPipe
-	}
+	b.left -= n
 	return n, err
 }
 

@@ -135,7 +135,7 @@ func (c *Client) query(ctx context.Context, machine string, open protocol.Open, 
 	if err != nil {
 		return nil, err
 	}
-	defer mux.Close()
+	defer mux.Abort()
 	defer context.AfterFunc(ctx, mux.Abort)()
 	stream, opened, err := mux.OpenStream(ctx, open)
 	if err != nil {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"net"
 	"sync"
+	"time"
 
 	"github.com/farhand/farhand/protocol"
 )
@@ -115,10 +117,16 @@ func (m *Mux) forget(c *Channel) bool {
 // Done is closed when the link has ended.
 func (m *Mux) Done() <-chan struct{} { return m.link.Done() }
 
-// Close ends the link once what is queued has left.
+// Close ends the link once what was sent has arrived, or after 30 s. Over TCP
+// it waits for the peer to hang up: a socket that is closed while acknowledgements
+// still come in is reset, and drops what it has not delivered.
 func (m *Mux) Close() {
-	m.link.Close()
-	m.reader.Wait()
+	defer m.Abort()
+	defer time.AfterFunc(linger, func() { m.link.Abort(ErrClosed) }).Stop()
+	flushed := m.link.socket.waitQueue(context.Background(), 0) == nil
+	if tcp, ok := m.link.socket.Conn.(*net.TCPConn); ok && flushed && tcp.CloseWrite() == nil {
+		<-m.link.Done()
+	}
 }
 
 // Abort ends the link at once.
