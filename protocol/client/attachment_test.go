@@ -44,8 +44,8 @@ func (b *breaking) Read(p []byte) (int, error) {
 func (c *cat) dial(context.Context, string) (*link.Link, error) {
 	c.links++
 	near, far := net.Pipe()
-	go c.serve(link.Over(&breaking{far, 1 + c.random.IntN(1<<c.random.IntN(18))}))
-	return link.Over(&breaking{near, 1 + c.random.IntN(1<<c.random.IntN(20))}), nil
+	go c.serve(link.Over(&breaking{far, 1 + c.random.IntN(1<<c.random.IntN(16))}))
+	return link.Over(&breaking{near, 1 + c.random.IntN(1<<c.random.IntN(17))}), nil
 }
 
 func (c *cat) serve(l *link.Link) {
