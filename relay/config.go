@@ -24,9 +24,10 @@ const (
 
 // Config is how a relay is set up. Each field is a flag of farhand-relay serve.
 type Config struct {
-	Listen   string
-	URL      string // as clients reach the relay; by default derived from Listen
-	Database string // a postgres:// URL, or the path of a SQLite file
+	Listen    string
+	URL       string // as clients reach the relay; by default derived from Listen
+	Database  string // a postgres:// URL, or the path of a SQLite file
+	Advertise string // where other nodes reach this one; by default derived from Listen
 
 	TLSCert, TLSKey string
 	ACME            bool

@@ -28,6 +28,8 @@ func (s *Server) routes() []route {
 		s.signInRoutes(),
 		s.ssoRoutes(),
 		s.auditRoutes(),
+		s.hubRoutes(),
+		s.agentRoutes(),
 	)
 }
 

@@ -17,8 +17,10 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
+	"github.com/farhand/farhand/relay/agents"
 	"github.com/farhand/farhand/relay/audit"
 	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/hub"
 	"github.com/farhand/farhand/relay/store"
 )
 
@@ -39,10 +41,12 @@ type Server struct {
 	limits   *limits
 	cookie   string // the name of the browser's
 
-	store *store.Store
-	audit *audit.Log
-	auth  *auth.Service
-	sso   *auth.SSO // nil without a provider
+	store  *store.Store
+	audit  *audit.Log
+	auth   *auth.Service
+	hub    *hub.Hub
+	agents *agents.Service
+	sso    *auth.SSO // nil without a provider
 
 	workers []func(context.Context)
 	drains  []func()
@@ -57,6 +61,7 @@ func (s *Server) services() []func(context.Context) error {
 	return []func(context.Context) error{
 		s.setUpAuth,
 		s.setUpSSO,
+		s.setUpHub,
 	}
 }
 

@@ -42,6 +42,7 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 	flags.StringVar(&cfg.URL, "url", "", "the `URL` at which clients reach the relay; it may have a path")
 	database := databaseFlag(cmd)
 	admin := flags.String("admin", "", "the `NAME` of the admin that the first start creates (default: your user name)")
+	flags.StringVar(&cfg.Advertise, "advertise", "", "in a cluster, the `ADDRESS` at which other nodes reach this one (default: from --listen)")
 	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "a PEM `FILE` with the certificate chain; it is read again when it changes")
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "a PEM `FILE` with the certificate's key")
 	flags.BoolVar(&cfg.ACME, "acme", false, "get a certificate from Let's Encrypt, accepting its terms; port 443 must lead here")

@@ -32,6 +32,7 @@ const (
 // and ?all=1; GET /v1/approvals/{approval} takes an id or a unique prefix.
 // All of its text comes from a machine and is untrusted.
 type Approval struct {
+	// ID is, for a grant, that of the session.
 	ID          string `json:"id"`
 	Kind        string `json:"kind"`
 	State       string `json:"state"`

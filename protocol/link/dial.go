@@ -28,13 +28,22 @@ type Relay struct {
 	URL    string `json:"url"`
 	Pin    string `json:"pin,omitempty"` // if set, the one key that is trusted
 	Secret string `json:"secret"`
+	// Peer is for one node of a cluster calling another: directly, and in plain
+	// HTTP where that is what the proxy in front of them speaks too.
+	Peer bool `json:"-"`
 }
+
+// PeerName is the TLS server name by which a node asks another for the cluster's own key.
+const PeerName = "farhand-node.invalid"
 
 // HTTPClient returns a client that trusts the relay's pin or else the system's
 // authorities, obeys the proxy variables, and follows no redirects. It speaks
 // HTTP/1.1, and does not add the secret.
 func (r Relay) HTTPClient() *http.Client {
 	secure := &tls.Config{MinVersion: tls.VersionTLS12, DynamicRecordSizingDisabled: true}
+	if r.Peer {
+		secure.ServerName = PeerName
+	}
 	if r.Pin != "" {
 		secure.InsecureSkipVerify = true // the pin stands in for the chain and the name
 		secure.VerifyConnection = func(state tls.ConnectionState) error {
@@ -68,6 +77,9 @@ var errWrongKey = protocol.Errorf(protocol.CodeUnavailable, "its key is not the 
 
 // proxy sees every request, so it is also where the secret is kept off a plain network.
 func (r Relay) proxy(request *http.Request) (*url.URL, error) {
+	if r.Peer {
+		return nil, nil
+	}
 	host := request.URL.Hostname()
 	address, _ := netip.ParseAddr(host)
 	if request.URL.Scheme == "http" && host != "localhost" && !address.IsLoopback() {

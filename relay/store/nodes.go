@@ -7,20 +7,32 @@ import (
 	"github.com/farhand/farhand/protocol"
 )
 
-// JoinNode records a relay process. It replaces whichever had its address and,
+// Node is a relay process.
+type Node struct {
+	ID, Address string
+	Hash        []byte
+}
+
+// JoinNode records a node. It replaces whichever had its address and,
 // on SQLite, every other.
-func (s *Store) JoinNode(ctx context.Context, id, address string) error {
-	if _, err := s.Exec(ctx, `DELETE FROM nodes WHERE address = $1 OR $2`, address, !s.Postgres()); err != nil {
+func (s *Store) JoinNode(ctx context.Context, n Node) error {
+	if _, err := s.Exec(ctx, `DELETE FROM nodes WHERE address = $1 OR $2`, n.Address, !s.Postgres()); err != nil {
 		return err
 	}
-	return s.TouchNode(ctx, id, address)
+	return s.TouchNode(ctx, n)
 }
 
 // TouchNode records that a node is alive.
-func (s *Store) TouchNode(ctx context.Context, id, address string) error {
-	_, err := s.Exec(ctx, `INSERT INTO nodes (id, address, seen_at) VALUES ($1, $2, `+s.clock()+`)
-		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at`, id, address)
+func (s *Store) TouchNode(ctx context.Context, n Node) error {
+	_, err := s.Exec(ctx, `INSERT INTO nodes (id, address, hash, seen_at) VALUES ($1, $2, $3, `+s.clock()+`)
+		ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at`, n.ID, n.Address, n.Hash)
 	return err
+}
+
+// IsNode reports whether a living node has a secret with that hash.
+func (s *Store) IsNode(ctx context.Context, hash []byte) (known bool, err error) {
+	err = s.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM nodes WHERE hash = $1)`, hash).Scan(&known)
+	return known, err
 }
 
 // ReapNodes forgets the nodes that have been silent for so long, and counts them.
@@ -74,6 +86,12 @@ func (s *Store) MachineState(ctx context.Context, name string) (MachineState, er
 func (s *Store) MachineStates(ctx context.Context) ([]MachineState, error) {
 	rows, err := s.Query(ctx, selectMachineState+`ORDER BY m.name`)
 	return Collect(rows, err, scanMachineState)
+}
+
+// MachinesAt lists the machines whose link a node holds.
+func (s *Store) MachinesAt(ctx context.Context, node string) ([]string, error) {
+	rows, err := s.Query(ctx, `SELECT machine FROM machine_states WHERE node = $1`, node)
+	return Collect(rows, err, scanString)
 }
 
 // MachineOwner returns the owner of an enrolled machine.

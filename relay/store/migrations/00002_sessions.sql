@@ -2,6 +2,7 @@
 CREATE TABLE nodes (
     id      TEXT PRIMARY KEY,
     address TEXT NOT NULL,
+    hash    BYTEA NOT NULL, -- of the secret with which it calls other nodes
     seen_at BIGINT NOT NULL
 );
 
