@@ -39,6 +39,7 @@ func eachFile(t *testing.T, suffix string, check func(path, content string)) {
 
 func TestPartsImportOnlyWhatTheyMay(t *testing.T) {
 	const module = "github.com/farhand/farhand/"
+	unguarded := regexp.MustCompile(`msgpack\.(Unmarshal|NewDecoder|GetDecoder)`)
 	allowed := map[string][]string{
 		"protocol": {"protocol"}, "runner": {"protocol", "runner"}, "relay": {"protocol", "relay"}, "agentcli": {"protocol", "agentcli"},
 		"cmd/farhand": {"protocol", "cmd"}, "cmd/internal": {"protocol", "cmd"},
@@ -49,13 +50,13 @@ func TestPartsImportOnlyWhatTheyMay(t *testing.T) {
 		if strings.HasSuffix(path, "_test.go") {
 			return
 		}
+		if path != "protocol/guard.go" {
+			assert.False(t, unguarded.MatchString(content), "%s must decode with protocol.Unmarshal", path)
+		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, content, parser.ImportsOnly)
 		require.NoError(t, err)
 		for _, spec := range file.Imports {
 			imported := strings.Trim(spec.Path.Value, `"`)
-			if strings.Contains(imported, "msgpack") {
-				assert.Equal(t, "protocol", filepath.Dir(path), "%s must decode with protocol.Unmarshal", path)
-			}
 			imported, ours := strings.CutPrefix(imported, module)
 			top, _, _ := strings.Cut(imported, "/")
 			for part, may := range allowed {
