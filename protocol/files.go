@@ -12,9 +12,12 @@ type Copy struct {
 	// Name is what an upload is called if Path is a folder. Without one, it is
 	// written to Path itself.
 	Name string `msgpack:"name,omitempty"`
+	// Into refuses an upload unless Path is a folder.
+	Into bool `msgpack:"into,omitempty"`
 }
 
 // Forward asks for one TCP connection to a port on which the session listens.
 type Forward struct {
+	// Port 0 connects to nothing, and only asks whether forwarding is allowed.
 	Port int `msgpack:"port"`
 }

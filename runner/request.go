@@ -43,6 +43,8 @@ func (r *runner) connect(ctx context.Context, req *request) (*link.Link, error) 
 	switch req.Kind {
 	case protocol.KindAttach, protocol.KindQuery, protocol.KindForward:
 		return r.connectSession(ctx, req)
+	case protocol.KindCopy:
+		return r.connectCopy(req)
 	}
 	return nil, protocol.Errorf(protocol.CodeUnsupported, "the runner has no channels of kind %s", req.Kind)
 }

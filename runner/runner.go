@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/farhand/farhand/protocol"
@@ -35,6 +36,7 @@ type runner struct {
 	host    policy.Host
 	log     *slog.Logger
 	journal journal.File
+	copies  atomic.Int32 // under way
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -60,7 +62,7 @@ func sessionsDir(dirs enrollment.Dirs) string { return filepath.Join(dirs.State,
 
 // Run serves until ctx ends or Stop is called, and then returns nil. It fails
 // if no relay is left that knows this machine. The program must have called
-// session.RunIfHolder and sandbox.Init.
+// session.RunIfHolder, sandbox.Init and files.Init.
 func Run(ctx context.Context, config Config) error {
 	if config.Host == nil {
 		host, err := policy.ThisHost()

@@ -11,6 +11,7 @@ import (
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
+	"github.com/farhand/farhand/runner/files"
 	"github.com/farhand/farhand/runner/sandbox"
 	"github.com/farhand/farhand/runner/session"
 )
@@ -19,6 +20,7 @@ func main() {
 	// Every session starts this program twice more, so those two come before all else.
 	sandbox.Init()
 	session.RunIfHolder()
+	files.Init()
 
 	root := &cobra.Command{
 		Use:   "farhand-runner",

@@ -21,7 +21,7 @@ func main() {
 		runCommand(), attachCommand(), lsCommand(), logsCommand(), waitCommand(), killCommand(), rmCommand(),
 		screenCommand(), sendCommand(), exportCommand(),
 	)
-	// files
+	group(root, "Files and ports", cpCommand(), forwardCommand())
 
 	// agents
 

@@ -23,6 +23,8 @@ type CopyOptions struct {
 	Project   string
 	Near      string // as in protocol.Start
 	Recursive bool
+	// Into refuses a destination that is not an existing folder.
+	Into bool
 	// OnProgress is called often.
 	OnProgress func(transfer.Progress)
 	// OnSkip is told of each thing that is left out.
@@ -64,8 +66,8 @@ type copyHalf func(stream io.ReadWriter, name string, options transfer.Options) 
 
 // copy runs the local half, and again after each cut.
 func (c *Client) copy(ctx context.Context, machine string, request protocol.Copy, options CopyOptions, half copyHalf) (transfer.Result, error) {
-	request.Project, request.Near, request.Recursive = options.Project, options.Near, options.Recursive
-	local := transfer.Options{Recursive: options.Recursive, OnProgress: options.OnProgress, OnSkip: options.OnSkip}
+	request.Project, request.Near, request.Recursive, request.Into = options.Project, options.Near, options.Recursive, options.Into
+	local := transfer.Options{Recursive: options.Recursive, Into: options.Into, OnProgress: options.OnProgress, OnSkip: options.OnSkip}
 	var (
 		backoff  link.Backoff
 		deadline time.Time // zero until the machine has been reached

@@ -35,13 +35,28 @@ func (c *Client) Forwarder(machine, session string, port int) *Forwarder {
 	}}
 }
 
+// Check asks whether forwarding is allowed, without connecting to the port.
+func (f *Forwarder) Check(ctx context.Context) error {
+	open := f.open
+	open.Forward = &protocol.Forward{}
+	stream, err := f.openStream(ctx, open)
+	if err != nil {
+		return err
+	}
+	return stream.Close()
+}
+
 // Dial opens one connection to the port.
 func (f *Forwarder) Dial(ctx context.Context) (*link.Stream, error) {
+	return f.openStream(ctx, f.open)
+}
+
+func (f *Forwarder) openStream(ctx context.Context, open protocol.Open) (*link.Stream, error) {
 	mux, err := f.link(ctx)
 	if err != nil {
 		return nil, err
 	}
-	stream, _, err := mux.OpenStream(ctx, f.open)
+	stream, _, err := mux.OpenStream(ctx, open)
 	return stream, err
 }
 

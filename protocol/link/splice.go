@@ -12,11 +12,7 @@ import (
 // closes both. A break on either side resets the other, so that a cut never
 // reads as a clean end.
 func (s *Stream) Splice(conn *net.TCPConn) {
-	reset := func() {
-		_ = conn.SetLinger(0)
-		conn.Close()
-		s.channel.Close(protocol.Errorf(protocol.CodeUnavailable, "the connection was reset"))
-	}
+	reset := protocol.Errorf(protocol.CodeUnavailable, "the connection was reset")
 	var outward sync.WaitGroup
 	drained := make(chan struct{})
 	outward.Go(func() {
@@ -24,12 +20,12 @@ func (s *Stream) Splice(conn *net.TCPConn) {
 		if _, err := io.Copy(s, conn); err == nil {
 			_ = s.CloseWrite() // a break shows in Read
 		} else {
-			// What has arrived is still delivered, as TCP would.
-			s.channel.Close(protocol.Errorf(protocol.CodeUnavailable, "the connection was reset"))
+			s.channel.Close(reset)
 		}
 	})
 	if _, err := io.Copy(conn, s); err != nil {
-		reset()
+		s.channel.Close(reset)
+		_ = conn.SetLinger(0)
 	} else {
 		_ = conn.CloseWrite()
 	}

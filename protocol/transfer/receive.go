@@ -153,8 +153,8 @@ func (r *receiver) open(first entry, name string) (err error) {
 	}
 	info, _ := os.Stat(r.real)
 	isFolder := info != nil && info.IsDir()
-	if first.Kind == kindFile && !isFolder && strings.HasSuffix(r.shown, "/") {
-		return protocol.Errorf(protocol.CodeNotFound, "there is no folder %s", r.shown).WithHint("create it, or leave out the last slash")
+	if !isFolder && (r.Into || (first.Kind == kindFile && strings.HasSuffix(r.shown, "/"))) {
+		return protocol.Errorf(protocol.CodeNotFound, "there is no folder %s", r.shown).WithHint("create it first")
 	}
 	if r.result.Exact = !isFolder || name == ""; !r.result.Exact {
 		// A link at that name is not followed: an earlier copy may have planted it.

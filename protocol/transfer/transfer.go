@@ -16,6 +16,8 @@ import (
 type Options struct {
 	// Recursive allows a folder.
 	Recursive bool
+	// Into makes Receive refuse a destination that is not an existing folder.
+	Into bool
 	// Within, if set, is the real path of a folder that the transfer cannot
 	// leave. A relative path starts there.
 	Within string

@@ -41,7 +41,7 @@ func Init() {
 		io.Reader
 		io.Writer
 	}{os.Stdin, os.Stdout}
-	options := transfer.Options{Recursive: j.Copy.Recursive, Within: j.Root, Hidden: j.Hidden}
+	options := transfer.Options{Recursive: j.Copy.Recursive, Into: j.Copy.Into, Within: j.Root, Hidden: j.Hidden}
 	// A failure has gone to the client, in the stream.
 	if j.Copy.Upload {
 		_, _ = transfer.Receive(stdio, j.Copy.Path, j.Copy.Name, options)

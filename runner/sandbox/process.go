@@ -263,9 +263,8 @@ func (p *Process) Wait() (Status, error) {
 	return p.status, p.err
 }
 
-// DialLoopback connects to a port on which the session listens. The connection
-// is a *net.TCPConn.
-func (p *Process) DialLoopback(ctx context.Context, port int) (net.Conn, error) {
+// DialLoopback connects to a port on which the session listens.
+func (p *Process) DialLoopback(ctx context.Context, port int) (*net.TCPConn, error) {
 	if port < 1 || port > 65535 {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "%d is not a port", port)
 	}
@@ -287,7 +286,9 @@ func (p *Process) DialLoopback(ctx context.Context, port int) (net.Conn, error) 
 		if len(m.files) != 1 {
 			return nil, m.err()
 		}
-		return net.FileConn(m.files[0])
+		conn, err := net.FileConn(m.files[0])
+		tcp, _ := conn.(*net.TCPConn)
+		return tcp, err
 	case <-p.ended:
 		return nil, protocol.Errorf(protocol.CodeConflict, "the session has ended")
 	}

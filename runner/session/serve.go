@@ -62,6 +62,8 @@ func (s *session) serve(l *link.Link) {
 		err = s.serveAttachment(l, open)
 	case protocol.KindQuery:
 		err = s.serveQuery(l, open)
+	case protocol.KindForward:
+		err = s.serveForward(l, open)
 	default:
 		err = protocol.Errorf(protocol.CodeUnsupported, "the session has no channels of kind %s", open.Kind)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -26,8 +27,9 @@ const (
 // session is one command and everybody who is attached to it. One lock guards
 // it all. Nothing under that lock waits for a client or for the command.
 type session struct {
-	folder Folder
-	launch *Launch // nil for an ended session that was read from its folder
+	folder   Folder
+	launch   *Launch      // nil for an ended session that was read from its folder
+	forwards atomic.Int32 // connections being forwarded
 
 	ended      chan struct{}
 	finished   chan struct{} // closed when the holder may exit
