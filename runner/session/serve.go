@@ -108,7 +108,8 @@ func (s *session) attachLocked(l *link.Link, open *protocol.Open) (*attachment, 
 	}
 	a := &attachment{session: s, link: l, request: *open.Attach}
 	a.pacer = link.NewPacer(open.Window, s.terminal() && (a.request.Foreground || a.request.Display))
-	writes := a.request.Writer != "" && open.Caller.Write
+	// A lost session does not know how far its writers had got.
+	writes := a.request.Writer != "" && open.Caller.Write && s.state() != protocol.Lost
 	a.request.Foreground = a.request.Foreground && writes && !a.request.NoFollow && a.request.From != protocol.FromNowhere
 
 	var w *writer
