@@ -29,6 +29,8 @@ type Config struct {
 	Database  string // a postgres:// URL, or the path of a SQLite file
 	Advertise string // where other nodes reach this one; by default derived from Listen
 
+	MetricsListen string // if set, /metrics is also served there, to anybody
+
 	TLSCert, TLSKey string
 	ACME            bool
 	ACMEEmail       string

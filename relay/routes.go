@@ -30,6 +30,7 @@ func (s *Server) routes() []route {
 		s.auditRoutes(),
 		s.hubRoutes(),
 		s.agentRoutes(),
+		s.operationRoutes(),
 	)
 }
 
@@ -80,9 +81,12 @@ func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route route)
 	if err == nil {
 		err = route.handle(w, r, id)
 	}
+	var failure *protocol.Error
 	if err != nil {
-		writeError(w, s.judge(r, id, err))
+		failure = s.judge(r, id, err)
+		writeError(w, failure)
 	}
+	s.metrics.count(route.pattern, failure)
 }
 
 // storableURL reports whether the path and query can be given to PostgreSQL,

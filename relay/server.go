@@ -41,12 +41,13 @@ type Server struct {
 	limits   *limits
 	cookie   string // the name of the browser's
 
-	store  *store.Store
-	audit  *audit.Log
-	auth   *auth.Service
-	hub    *hub.Hub
-	agents *agents.Service
-	sso    *auth.SSO // nil without a provider
+	store   *store.Store
+	audit   *audit.Log
+	auth    *auth.Service
+	hub     *hub.Hub
+	agents  *agents.Service
+	metrics metrics
+	sso     *auth.SSO // nil without a provider
 
 	workers []func(context.Context)
 	drains  []func()
@@ -62,6 +63,7 @@ func (s *Server) services() []func(context.Context) error {
 		s.setUpAuth,
 		s.setUpSSO,
 		s.setUpHub,
+		s.setUpMetrics,
 	}
 }
 

@@ -54,6 +54,7 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 	flags.IntVar(&cfg.MaxConnections, "max-connections", relay.DefaultMaxConnections, "the most open connections")
 	flags.IntVar(&cfg.MaxConnectionsPerAddress, "max-connections-per-address", relay.DefaultMaxConnectionsPerAddress, "the most from one address")
 	flags.IntVar(&cfg.MaxRequests, "max-requests", relay.DefaultMaxRequests, "the most requests a second with one token")
+	flags.StringVar(&cfg.MetricsListen, "metrics-listen", "", "also serve /metrics at this private `ADDRESS`, in plain HTTP and with no token")
 	flags.DurationVar(&cfg.AuditKeep, "audit-keep", 0, "delete audit events older than this (default: never)")
 	logFormat := flags.String("log-format", "text", "text or json")
 	logLevel := flags.String("log-level", "info", "debug, info, warn or error")

@@ -25,6 +25,8 @@ func main() {
 
 	// agents
 
+	group(root, "Agents", approvalsCommand(), approveCommand(), denyCommand())
+
 	// proposals
 
 	group(root, "Set-up",

@@ -59,6 +59,8 @@ type Approval struct {
 	DecidedBy string    `json:"decided_by,omitempty"`
 	Reason    string    `json:"reason,omitempty"`
 	DecidedAt time.Time `json:"decided_at,omitzero"`
+	// Undelivered says that the decision is stored, and the agent has yet to take it.
+	Undelivered bool `json:"undelivered,omitempty"`
 }
 
 // GrantInput is the Input of an approval of kind ApprovalGrant.

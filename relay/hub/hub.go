@@ -185,11 +185,11 @@ func (h *Hub) admit(user string) (release func(), err error) {
 	}, nil
 }
 
-// Stats are one node's figures. The first three are levels, the others totals.
+// Stats are one node's figures. The first four are levels, the others totals.
 type Stats struct {
-	Machines, Clients, Channels     int64
-	Opens, Refusals, SlowClients    int64
-	BytesToMachines, BytesToClients int64
+	Machines, Clients, Channels, Backlog int64
+	Opens, Refusals, SlowClients         int64
+	BytesToMachines, BytesToClients      int64
 }
 
 // Stats reads the figures.
@@ -198,7 +198,7 @@ func (h *Hub) Stats() Stats {
 	defer h.mu.Unlock()
 	s := &h.stats
 	return Stats{
-		Machines: int64(len(h.machines)), Clients: s.clients.Load(), Channels: s.channels.Load(),
+		Machines: int64(len(h.machines)), Clients: s.clients.Load(), Channels: s.channels.Load(), Backlog: h.index.backlog(),
 		Opens: s.opens.Load(), Refusals: s.refusals.Load(), SlowClients: s.slowClients.Load(),
 		BytesToMachines: s.toMachines.Load(), BytesToClients: s.toClients.Load(),
 	}

@@ -97,6 +97,12 @@ func (x *index) queue(m *machine, later *update) error {
 	return nil
 }
 
+func (x *index) backlog() int64 {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return int64(len(x.pending))
+}
+
 func nudge(c chan struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -31,7 +31,7 @@ func scanApproval(row Scanner) (a Approval, err error) {
 	var sessionEnded bool
 	err = row.Scan(JSON(&a.Approval), &a.Owner, &approvers, &a.State, &a.Decision, &a.DecisionID, &a.DecidedBy, &a.Reason,
 		Time(&a.DecidedAt), &a.Confirmed, &sessionEnded)
-	a.Approvers = strings.Fields(approvers)
+	a.Approvers, a.Undelivered = strings.Fields(approvers), a.DecidedBy != "" && !a.Confirmed
 	switch {
 	case a.State != api.ApprovalPending:
 	case !a.ExpiresAt.IsZero() && time.Now().After(a.ExpiresAt):
