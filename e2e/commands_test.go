@@ -249,7 +249,7 @@ func TestAGibibytePassesUnchangedInLittleMemory(t *testing.T) {
 	require.NoError(t, err)
 	drain, stdout, err := os.Pipe()
 	require.NoError(t, err)
-	cat := w.Farhand(t, "run", "m", "sh", "-c", "echo $PPID >&2; exec cat")
+	cat := w.Farhand(t, "run", "m", "sh", "-c", "ps -o ppid= -p $PPID >&2; exec cat")
 	cat.Stdin, cat.Stdout = stdin, stdout
 	process := harness.Start(t, cat)
 	_, _ = stdin.Close(), stdout.Close()
