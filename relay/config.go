@@ -12,6 +12,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/notify"
 )
 
 // The defaults of Config's fields.
@@ -39,6 +40,8 @@ type Config struct {
 	TrustedProxies  []netip.Prefix // whose X-Forwarded-For counts; by default loopback and private addresses
 
 	SSO auth.SSOConfig
+
+	Notify notify.Config
 
 	MaxConnections           int
 	MaxConnectionsPerAddress int

@@ -36,3 +36,12 @@ func RecoveryToken(ctx context.Context, st *store.Store, req api.TokenRequest, i
 	}
 	return token, auditLog.Flush(ctx)
 }
+
+// ResetFactors removes a user's second factors straight from the store.
+func ResetFactors(ctx context.Context, st *store.Store, user string, log *slog.Logger) error {
+	auditLog := audit.New(st, log)
+	if err := auth.New(st, auditLog, auth.Endpoint{}, log).ResetFactors(ctx, user); err != nil {
+		return err
+	}
+	return auditLog.Flush(ctx)
+}

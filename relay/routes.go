@@ -30,6 +30,8 @@ func (s *Server) routes() []route {
 		s.auditRoutes(),
 		s.hubRoutes(),
 		s.agentRoutes(),
+		s.proposalRoutes(),
+		s.notifyRoutes(),
 		s.operationRoutes(),
 	)
 }

@@ -21,6 +21,8 @@ import (
 	"github.com/farhand/farhand/relay/audit"
 	"github.com/farhand/farhand/relay/auth"
 	"github.com/farhand/farhand/relay/hub"
+	"github.com/farhand/farhand/relay/notify"
+	"github.com/farhand/farhand/relay/proposals"
 	"github.com/farhand/farhand/relay/store"
 )
 
@@ -41,13 +43,15 @@ type Server struct {
 	limits   *limits
 	cookie   string // the name of the browser's
 
-	store   *store.Store
-	audit   *audit.Log
-	auth    *auth.Service
-	hub     *hub.Hub
-	agents  *agents.Service
-	metrics metrics
-	sso     *auth.SSO // nil without a provider
+	store     *store.Store
+	audit     *audit.Log
+	auth      *auth.Service
+	hub       *hub.Hub
+	agents    *agents.Service
+	notify    *notify.Service
+	proposals *proposals.Service
+	metrics   metrics
+	sso       *auth.SSO // nil without a provider
 
 	workers []func(context.Context)
 	drains  []func()
@@ -63,6 +67,8 @@ func (s *Server) services() []func(context.Context) error {
 		s.setUpAuth,
 		s.setUpSSO,
 		s.setUpHub,
+		s.setUpNotify,
+		s.setUpProposals,
 		s.setUpMetrics,
 	}
 }

@@ -32,6 +32,7 @@ The other commands work on the database directly, also while serve runs.`,
 	root.AddCommand(
 		serveCommand(),
 		tokenCommand(),
+		mfaCommand(),
 		backupCommand(),
 		migrateCommand(),
 	)

@@ -20,6 +20,9 @@ import (
 	"github.com/farhand/farhand/relay"
 )
 
+// smtpPassword has no flag, which anybody could read in the process list.
+const smtpPassword = "FARHAND_RELAY_SMTP_PASSWORD"
+
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -56,6 +59,9 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 	flags.IntVar(&cfg.MaxRequests, "max-requests", relay.DefaultMaxRequests, "the most requests a second with one token")
 	flags.StringVar(&cfg.MetricsListen, "metrics-listen", "", "also serve /metrics at this private `ADDRESS`, in plain HTTP and with no token")
 	flags.DurationVar(&cfg.AuditKeep, "audit-keep", 0, "delete audit events older than this (default: never)")
+	flags.StringVar(&cfg.Notify.SMTP, "smtp", "", "send mail through this `URL`, such as smtp://USER@HOST:587; the password is in "+smtpPassword)
+	flags.StringVar(&cfg.Notify.MailFrom, "mail-from", "", "the sender's `ADDRESS` in mail")
+	notifyAllow := flags.StringSlice("notify-allow", nil, "let webhooks and ntfy reach this private `NETWORK`")
 	logFormat := flags.String("log-format", "text", "text or json")
 	logLevel := flags.String("log-level", "info", "debug, info, warn or error")
 
@@ -66,6 +72,10 @@ Each flag is also a variable: --tls-cert is FARHAND_RELAY_TLS_CERT.`,
 		}
 		if err == nil {
 			err = finishSSO()
+		}
+		if err == nil {
+			cfg.Notify.SMTPPassword = os.Getenv(smtpPassword)
+			cfg.Notify.Allow, err = parseNetworks(*notifyAllow)
 		}
 		if err != nil {
 			return cli.Usagef(cmd, "%v", err)

@@ -27,7 +27,7 @@ func main() {
 
 	group(root, "Agents", approvalsCommand(), approveCommand(), denyCommand())
 
-	// proposals
+	group(root, "Proposals and notifications", proposalCommand(), mfaCommand(), notifyCommand())
 
 	group(root, "Set-up",
 		upCommand(), loginCommand(), logoutCommand(), machinesCommand(), doctorCommand(),

@@ -30,7 +30,7 @@ const (
 
 // SubmitProposal is the body of POST /v1/proposals, which answers with the Proposal.
 type SubmitProposal struct {
-	// ID makes the request safe to repeat.
+	// ID makes the request safe to repeat. It is not the proposal's id.
 	ID      string `json:"id,omitempty"`
 	Machine string `json:"machine"`
 	Project string `json:"project,omitempty"`
@@ -40,27 +40,25 @@ type SubmitProposal struct {
 	Text   string   `json:"text"`
 }
 
-// Proposal is a row of GET /v1/proposals, which lists the newest first, and the
+// Proposal is a row of GET /v1/proposals, which lists open ones first, and the
 // answer to GET /v1/proposals/{id or unique prefix}. Admins see all proposals.
 // Anybody else sees their own, with only the fields up to ExpiresAt.
 type Proposal struct {
 	ID        string        `json:"id"`
 	State     ProposalState `json:"state"`
 	Machine   string        `json:"machine"`
-	Project   string        `json:"project"`
 	Agent     string        `json:"agent"`
 	Grants    []string      `json:"grants"`
 	Proposer  string        `json:"proposer"`
 	CreatedAt time.Time     `json:"created_at"`
 	ExpiresAt time.Time     `json:"expires_at"`
 
+	Project string `json:"project,omitempty"`
 	// Version and Plan are the newest. Plan is exactly what the working agent gets.
 	Version int    `json:"version,omitempty"`
 	Plan    string `json:"plan,omitempty"`
 	// Deletions are those that approving Plan allows, such as "file old.log".
 	Deletions []string `json:"deletions,omitempty"`
-	// StandingGrants are the machine's grants that apply without being asked for.
-	StandingGrants []string `json:"standing_grants,omitempty"`
 	// Reason says why the state is refused or failed.
 	Reason    string `json:"reason,omitempty"`
 	Session   string `json:"session,omitempty"` // of the working agent

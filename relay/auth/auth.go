@@ -52,7 +52,7 @@ type Service struct {
 // New returns a Service over st. Revocations on other nodes reach it while Run runs.
 func New(st *store.Store, auditLog *audit.Log, endpoint Endpoint, log *slog.Logger) *Service {
 	return &Service{
-		store: st, audit: auditLog, log: log, endpoint: endpoint,
+		store: st, audit: auditLog, log: log, endpoint: endpoint, totp: storedTOTP{st},
 		missed:  make(chan struct{}, 1),
 		watches: map[string]map[*watch]struct{}{},
 		ended:   map[string]time.Time{},
