@@ -2,7 +2,6 @@ package relay
 
 import (
 	"context"
-	"crypto/tls"
 	"maps"
 	"net"
 	"net/netip"
@@ -17,16 +16,21 @@ import (
 const (
 	failureBurst   = 30 // failed logins from one address; then one every failureEvery
 	failureEvery   = 2 * time.Second
-	ceremonyBurst  = 60 // sign-ins begun from one address, each of which is a row in the store
-	requestSeconds = 10 // how many seconds' worth of requests may come at once
-	suspectTurns   = 2  // lookups at a time for all the addresses that are over their limit
+	ceremonyBurst  = 60  // sign-ins begun from one address, each of which is a row in the store
+	refusalBurst   = 200 // refusals of one credential, each of which is a row in the audit log
+	requestSeconds = 10  // how many seconds' worth of requests may come at once
+	suspectTurns   = 2   // lookups at a time for all the addresses that are over their limit
 	maxBuckets     = 50_000
 	// excessGrace is how many connections past a limit are told so. The rest are just closed.
 	excessGrace = 64
 )
 
-var errTooManyFailures = protocol.Errorf(protocol.CodeRateLimited, "too many failed logins from your address").
-	WithHint("wait a minute, and check the token")
+var (
+	errTooManyFailures = protocol.Errorf(protocol.CodeRateLimited, "too many failed logins from your address").
+				WithHint("wait a minute, and check the token")
+	errTooManyRefusals = protocol.Errorf(protocol.CodeRateLimited, "too many of this token's requests have been refused").
+				WithHint("wait a minute, and check its role")
+)
 
 // limits bounds the work that one caller, or all of them, can cause on this node.
 type limits struct {
@@ -34,11 +38,13 @@ type limits struct {
 	failures   buckets // by address
 	ceremonies buckets // by address
 	requests   buckets // by credential
+	refusals   buckets // by credential
 	suspects   chan struct{}
 
 	mu          sync.Mutex
 	connections int
 	byAddress   map[string]int
+	refused     map[string]*protocol.Error // the connections past a limit, by remote address and port
 }
 
 func newLimits(cfg Config) *limits {
@@ -47,8 +53,10 @@ func newLimits(cfg Config) *limits {
 		failures:   buckets{rate: rate.Every(failureEvery), burst: failureBurst},
 		ceremonies: buckets{rate: rate.Every(time.Second), burst: ceremonyBurst},
 		requests:   buckets{rate: rate.Limit(cfg.MaxRequests), burst: cfg.MaxRequests * requestSeconds},
+		refusals:   buckets{rate: rate.Every(time.Second), burst: refusalBurst},
 		suspects:   make(chan struct{}, suspectTurns),
 		byAddress:  map[string]int{},
+		refused:    map[string]*protocol.Error{},
 	}
 }
 
@@ -147,12 +155,11 @@ func (c countingListener) Accept() (net.Conn, error) {
 	}
 }
 
-// countedConn embeds the concrete type, to keep its vectored writes.
+// countedConn embeds the concrete type, so that links can still reach its descriptor.
 type countedConn struct {
 	*net.TCPConn
 	limits  *limits
-	address string          // empty where all callers share one
-	refusal *protocol.Error // set if it is past a limit
+	address string // empty where all callers share one
 	once    sync.Once
 }
 
@@ -170,10 +177,10 @@ func (l *limits) open(conn *countedConn) bool {
 	overAll, overOwn := l.connections-l.cfg.MaxConnections, l.byAddress[conn.address]-l.cfg.MaxConnectionsPerAddress
 	switch {
 	case overOwn > 0:
-		conn.refusal = protocol.Errorf(protocol.CodeRateLimited, "your address is at its limit of %d connections", l.cfg.MaxConnectionsPerAddress).
+		l.refused[conn.RemoteAddr().String()] = protocol.Errorf(protocol.CodeRateLimited, "your address is at its limit of %d connections", l.cfg.MaxConnectionsPerAddress).
 			WithHint("raise the relay's --max-connections-per-address")
 	case overAll > 0:
-		conn.refusal = protocol.Errorf(protocol.CodeUnavailable, "the relay is at its limit of %d connections", l.cfg.MaxConnections).
+		l.refused[conn.RemoteAddr().String()] = protocol.Errorf(protocol.CodeUnavailable, "the relay is at its limit of %d connections", l.cfg.MaxConnections).
 			WithHint("raise its --max-connections, or add a node")
 	}
 	return max(overAll, overOwn) <= excessGrace
@@ -185,6 +192,9 @@ func (c *countedConn) Close() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.connections--
+		if len(l.refused) > 0 {
+			delete(l.refused, c.RemoteAddr().String())
+		}
 		if l.byAddress[c.address]--; l.byAddress[c.address] <= 0 {
 			delete(l.byAddress, c.address)
 		}
@@ -192,20 +202,9 @@ func (c *countedConn) Close() error {
 	return c.TCPConn.Close()
 }
 
-type excessKey struct{}
-
-// noteExcess marks the context of a connection that is past a limit.
-func noteExcess(ctx context.Context, conn net.Conn) context.Context {
-	if secured, ok := conn.(*tls.Conn); ok {
-		conn = secured.NetConn()
-	}
-	if counted, ok := conn.(*countedConn); ok && counted.refusal != nil {
-		return context.WithValue(ctx, excessKey{}, counted.refusal)
-	}
-	return ctx
-}
-
-func excess(ctx context.Context) *protocol.Error {
-	refusal, _ := ctx.Value(excessKey{}).(*protocol.Error)
-	return refusal
+// excess returns the refusal for the connection from a remote address, if it is past a limit.
+func (l *limits) excess(remote string) *protocol.Error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.refused[remote]
 }

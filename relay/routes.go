@@ -27,6 +27,7 @@ func (s *Server) routes() []route {
 		s.identityRoutes(),
 		s.signInRoutes(),
 		s.ssoRoutes(),
+		s.shareRoutes(),
 		s.auditRoutes(),
 		s.hubRoutes(),
 		s.agentRoutes(),
@@ -55,7 +56,7 @@ func (s *Server) handler() http.Handler {
 			return
 		}
 		defer s.handlers.Done()
-		if refusal := excess(r.Context()); refusal != nil {
+		if refusal := s.limits.excess(r.RemoteAddr); refusal != nil {
 			w.Header().Set("Connection", "close")
 			writeError(w, refusal)
 			return
@@ -118,19 +119,19 @@ func (s *Server) judge(r *http.Request, id *auth.Identity, err error) *protocol.
 	if !refused || errors.Is(err, errNoCredential) {
 		return answer
 	}
-	action := "request"
+	event := id.Refusal("request", r.PathValue("machine"), r.PathValue("session"), answer)
+	event.Detail = r.Method + " " + r.URL.Path + ": " + event.Detail
 	if id.User == "" {
-		action = "signin"
 		if !s.limits.failures.allow(addressKey(id.Addr)) {
 			return errTooManyFailures
 		}
+		event.Action = "signin"
+		if ended, ok := errors.AsType[auth.EndedError](err); ok {
+			event.User, event.Credential = ended.User, ended.Credential
+		}
+	} else if !s.limits.refusals.allow(id.Credential) {
+		return errTooManyRefusals
 	}
-	var machine string
-	if strings.Contains(r.Pattern, "/v1/machines/{") {
-		machine, _, _ = strings.Cut(strings.TrimPrefix(r.URL.Path, "/v1/machines/"), "/")
-	}
-	event := id.Refusal(action, machine, "", answer)
-	event.Detail = r.Method + " " + r.URL.Path + ": " + event.Detail
 	s.audit.Record(event)
 	return answer
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
+	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/relay/agents"
 	"github.com/farhand/farhand/relay/audit"
 	"github.com/farhand/farhand/relay/auth"
@@ -119,6 +120,9 @@ func (s *Server) setUpAuth(ctx context.Context) (err error) {
 	if s.tls, endpoint.Pin, err = s.tlsConfig(ctx); err != nil {
 		return err
 	}
+	if s.tls != nil {
+		s.tls.DynamicRecordSizingDisabled = true // its small records help a page to paint, and only slow a link
+	}
 	s.cookie = cookieName(s.url)
 	s.audit = audit.New(s.store, s.log)
 	s.auth = auth.New(s.store, s.audit, endpoint, s.log)
@@ -175,13 +179,12 @@ func (s *Server) Serve(ctx context.Context) error {
 		Handler: s.handler(), TLSConfig: s.tls,
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
 		BaseContext: func(net.Listener) context.Context { return requests },
-		ConnContext: noteExcess,
 		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // mostly scanners' failed handshakes
 	}
 
 	served := make(chan error, 1)
 	go func() {
-		listener := s.limits.listen(s.listener)
+		listener := link.Listener(s.limits.listen(s.listener))
 		if s.tls != nil {
 			served <- server.ServeTLS(listener, "", "")
 		} else {

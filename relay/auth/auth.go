@@ -120,6 +120,15 @@ func ended(kind store.Kind, how string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeUnauthorized, "this %s %s", kinds[kind].noun, how).WithHint("%s", kinds[kind].renewal)
 }
 
+// EndedError refuses a credential that once worked. It says whose, for the audit log.
+type EndedError struct {
+	User, Credential string
+	refusal          *protocol.Error
+}
+
+func (e EndedError) Error() string { return e.refusal.Error() }
+func (e EndedError) Unwrap() error { return e.refusal }
+
 // lookup finds the live credential of an accepted kind that secret belongs to.
 // The first kind is the one that the caller is expected to hold. A failure of
 // the store is returned as it is, and so never reads as a refusal.
@@ -132,11 +141,11 @@ func (s *Service) lookup(ctx context.Context, secret string, accepted ...store.K
 	case err != nil:
 		return c, err
 	case !c.RevokedAt.IsZero(), c.UserRole == "" && c.Kind != store.KindMachine:
-		return c, ended(c.Kind, "has been revoked")
+		return c, EndedError{c.User, c.ID, ended(c.Kind, "has been revoked")}
 	case !c.UsedAt.IsZero() && (c.Kind == store.KindEnroll || c.Kind == store.KindLink):
-		return c, ended(c.Kind, "has already been used")
+		return c, EndedError{c.User, c.ID, ended(c.Kind, "has already been used")}
 	case !c.ExpiresAt.IsZero() && !time.Now().Before(c.ExpiresAt):
-		return c, ended(c.Kind, "expired at "+c.ExpiresAt.Format("2006-01-02 15:04 MST"))
+		return c, EndedError{c.User, c.ID, ended(c.Kind, "expired at "+c.ExpiresAt.Format("2006-01-02 15:04 MST"))}
 	}
 	return c, nil
 }

@@ -23,6 +23,9 @@ func (s *Service) Me(ctx context.Context, id *Identity) (me api.Me, err error) {
 }
 
 func (s *Service) user(ctx context.Context, name string) (store.User, error) {
+	if err := checkName("user", name); err != nil {
+		return store.User{}, err
+	}
 	user, err := s.store.User(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return user, notFound("user", name, "farhand users")
