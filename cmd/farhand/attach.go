@@ -42,6 +42,9 @@ func attach(ctx context.Context, c *client.Client, session api.Session, view boo
 	if stdin, err := os.Stdin.Stat(); err == nil && !f.pty {
 		f.endInput = stdin.Mode()&fs.ModeCharDevice == 0 || cli.IsTerminal(os.Stdin)
 	}
+	if session.Agent != "" {
+		return (&agentView{view: view, endInput: f.endInput}).run(ctx, c, session)
+	}
 	options := client.Options{Session: session.ID, Write: !view, Attach: protocol.Attach{From: protocol.FromNow, Foreground: !view}}
 	if f.pty && !view {
 		options.Attach.Size = terminalSize()

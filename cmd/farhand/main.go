@@ -23,9 +23,10 @@ func main() {
 	)
 	group(root, "Files and ports", cpCommand(), forwardCommand())
 
-	// agents
-
-	group(root, "Agents", approvalsCommand(), approveCommand(), denyCommand())
+	group(root, "Agents",
+		agentCommand(), conversationsCommand(), promptCommand(), interruptCommand(), restartCommand(), handoffCommand(),
+		approvalsCommand(), approveCommand(), denyCommand(),
+	)
 
 	group(root, "Proposals and notifications", proposalCommand(), mfaCommand(), notifyCommand())
 

@@ -81,6 +81,9 @@ func logsCommand() *cobra.Command {
 		if *asJSON && s.Agent == "" {
 			return cli.Usagef(cmd, "--json is for agent sessions, and %s is not one", s.ID)
 		}
+		if s.Agent != "" && !*asJSON {
+			return agentLog(ctx, c, s, *follow)
+		}
 		options := client.Options{Attach: protocol.Attach{NoFollow: !*follow}, Stdout: os.Stdout, Stderr: os.Stderr}
 		if s.Mode == protocol.ModePTY && cli.IsTerminal(os.Stdout) {
 			shown := &display{out: os.Stdout}
