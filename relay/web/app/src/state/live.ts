@@ -1,5 +1,6 @@
 // What the relay knows, kept current by its stream of events.
 import { type Signal, batch, effect, signal } from "@preact/signals";
+import { hasCode } from "../api/error";
 import { endpoint, list } from "../api/http";
 import { Retry } from "../api/retry";
 import type { Approval, Machine, Proposal, RelayEvent, Session } from "../api/types";
@@ -52,6 +53,11 @@ function apply({ type, id = "", machine, session, approval }: RelayEvent) {
   if (approval) noteApproval(approval);
 }
 
+// A list that this user is refused must not keep the others from showing.
+function listOrNothing<T>(route: string): Promise<T[]> {
+  return list<T>(route).catch((error: unknown) => (hasCode(error, "forbidden") || hasCode(error, "not_found") ? [] : Promise.reject(error)));
+}
+
 class Follower {
   private readonly retry = new Retry();
   private source?: EventSource;
@@ -100,14 +106,14 @@ class Follower {
 
   private async fetchProposals() {
     const turn = ++this.proposalFetches;
-    const fetched = isAdmin.value ? await list<Proposal>("proposals") : [];
+    const fetched = isAdmin.value ? await listOrNothing<Proposal>("proposals") : [];
     if (turn === this.proposalFetches && this.source) proposals.value = fetched;
   }
 
   private async sync() {
     const held: RelayEvent[] = (this.held = []);
     const [allMachines, allSessions, allApprovals] = await Promise.all([
-      canOperate.value ? list<Machine>("machines") : [],
+      canOperate.value ? listOrNothing<Machine>("machines") : [],
       list<Session>("sessions"),
       list<Approval>("approvals"),
       this.fetchProposals(),

@@ -42,10 +42,10 @@ export function Dialog({ title, children }: { title: string; children: Component
   return (
     <dialog ref={element} aria-labelledby={titleId} tabIndex={-1}>
       <div class="stack">
-        <header>
+        <div class="title">
           <h2 id={titleId}>{title}</h2>
           <Button kind="quiet" icon="close" label="Close" onClick={closeDialog} />
-        </header>
+        </div>
         {children}
       </div>
     </dialog>
