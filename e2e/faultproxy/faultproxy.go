@@ -79,6 +79,16 @@ func (p *Proxy) BlackHole() {
 	})
 }
 
+// HalfCut is BlackHole, but the end that dialled sees its connection close, as after a change of network.
+func (p *Proxy) HalfCut() {
+	p.change(func() {
+		for f := range p.flows {
+			f.swallowed = true
+			f.near.Close()
+		}
+	})
+}
+
 // Refuse closes the next n connections as soon as they arrive.
 func (p *Proxy) Refuse(n int) { p.change(func() { p.refusals = n }) }
 
