@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"slices"
 	"strings"
@@ -44,8 +45,12 @@ func (s *Service) follow(ctx context.Context, machine, session string, input <-c
 		if time.Since(began) > time.Minute {
 			backoff = link.Backoff{}
 		}
-		s.log.Warn("lost an agent's session; will retry", "machine", machine, "session", session, "error", text.Shorten(err.Error(), 500))
-		if backoff.Wait(ctx) != nil {
+		level := slog.LevelWarn
+		if temporary(err) {
+			level = slog.LevelDebug
+		}
+		s.log.Log(ctx, level, "lost an agent's session; will retry", "machine", machine, "session", session, "error", text.Shorten(err.Error(), 500))
+		if backoff.Wait(ctx) != nil || !s.hub.Holds(machine) {
 			return false
 		}
 	}
