@@ -56,3 +56,9 @@ $(CONSOLE)/node_modules/.package-lock.json: $(CONSOLE)/package-lock.json
 
 clean:
 	rm -rf bin dist relay/web/dist/*
+
+# The tests that CI runs briefly, at full size: a thousand faults, a thousand sessions, long silences.
+.PHONY: soak
+soak: tools build
+	FARHAND_SOAK=1 go test -v -count=1 -timeout=2h -parallel=4 ./e2e \
+		-run 'TestFaults|TestSessionsLeaveNothing|TestASleepingLaptop|TestBehindNginx|TestCommandsAndPipes'
