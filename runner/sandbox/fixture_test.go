@@ -56,6 +56,8 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+var usualMasks = []string{".env", ".env.*", "!*.example"}
+
 // fixture is a home folder with a project in it.
 type fixture struct {
 	*testing.T
@@ -72,7 +74,7 @@ func newFixture(t *testing.T, backend Backend) *fixture {
 	f := &fixture{T: t, top: top, Spec: Spec{
 		Backend: backend, Unenforced: backend.Gaps(),
 		Home: top + "/home", Project: top + "/home/project", Store: top + "/own/store", Own: []string{top + "/own"},
-		Mask: []string{".env", ".env.*", "!*.example"},
+		Mask: usualMasks,
 	}}
 	require.NoError(t, os.MkdirAll(f.Project, 0o755))
 	return f
