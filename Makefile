@@ -34,6 +34,7 @@ test: tools build
 
 bench: build
 	e2e/bench/run.sh $(BENCH)
+	go test -run '^$$' -bench . ./runner/sandbox
 
 .PHONY: console console-lint
 CONSOLE := relay/web/app

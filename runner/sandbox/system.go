@@ -1,5 +1,7 @@
 package sandbox
 
+import "path/filepath"
+
 // cacheFolder is where, under its home, a box finds its lasting cache.
 const cacheFolder = ".cache"
 
@@ -21,6 +23,8 @@ func systemPaths(s Spec) []string {
 		"/etc/localtime", "/etc/os-release", "/etc/gitconfig", "/etc/ssl/certs", "/etc/ssl/cert.pem",
 		"/etc/pki/tls/certs", "/etc/pki/ca-trust", "/etc/ca-certificates/extracted", "/etc/crypto-policies",
 	}
+	java, _ := filepath.Glob("/etc/java*") // a distribution's JDK links to its settings there
+	paths = append(append(paths, java...), "/etc/maven")
 	if s.Network {
 		paths = append(paths, "/etc/resolv.conf", "/etc/services", "/etc/ssh/ssh_known_hosts")
 	}
