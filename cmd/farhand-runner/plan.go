@@ -106,7 +106,7 @@ func (p *policyPlan) rehearse(ctx context.Context) (err error) {
 	}
 	if p.isFirst {
 		self, _ := cli.Beside("farhand-runner")
-		choices := setup.Choices{Backend: p.backend, Allow: p.wishes.Allow, Programs: filepath.Dir(self)}
+		choices := setup.Choices{Backend: p.backend, Allow: p.wishes.Allow, Roots: p.roots, Programs: filepath.Dir(self)}
 		if p.first, err = setup.Policy(ctx, p.host, choices); err != nil {
 			return err
 		}

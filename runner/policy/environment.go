@@ -13,6 +13,9 @@ import (
 	"github.com/farhand/farhand/protocol/text"
 )
 
+// DefaultPath is the PATH of a policy that names none.
+const DefaultPath = "/usr/local/bin:/usr/bin:/bin"
+
 // Getenv returns one of the runner's variables.
 func (h Host) Getenv(name string) string {
 	for _, pair := range slices.Backward(h.Environ) {
@@ -32,7 +35,7 @@ func (p *Policy) Path() []string {
 	if path == "" && namesVariable(p.Env.Pass, "PATH") {
 		path = p.host.Getenv("PATH")
 	}
-	return absoluteDirs(cmp.Or(path, "/usr/local/bin:/usr/bin:/bin"))
+	return absoluteDirs(cmp.Or(path, DefaultPath))
 }
 
 func absoluteDirs(path string) []string {

@@ -218,3 +218,11 @@ func FuzzPolicy(f *testing.F) {
 		require.NoError(t, e.AddUser("added"))
 	})
 }
+
+func TestTheDocumentedExampleIsValid(t *testing.T) {
+	page, err := os.ReadFile("../../docs/policy.md")
+	require.NoError(t, err)
+	_, example, _ := strings.Cut(string(page), "```toml\n")
+	example, _, _ = strings.Cut(example, "```")
+	assert.Equal(t, []string{"database", "deploy"}, newAccount(t).mustLoad(example).GrantNames())
+}

@@ -25,6 +25,7 @@ var policyTemplate string
 type Choices struct {
 	Backend sandbox.Backend
 	Allow   []string // none means the shell and the build tools
+	Roots   []string // of the projects
 	// Programs is the folder of Farhand's own programs, which sessions must find.
 	Programs string
 }
@@ -67,6 +68,10 @@ func Policy(ctx context.Context, host policy.Host, choices Choices) ([]byte, err
 		s.Base.add(found.base)
 		s.Packages.add(found.packages)
 	}
+	// A project's own tools, such as a virtual environment, stay writable to it and hidden from the others.
+	s.Base.Read = slices.DeleteFunc(s.Base.Read, func(path string) bool {
+		return path != s.Programs && slices.ContainsFunc(s.Roots, func(root string) bool { return within(root, path) && !within(root, host.Home) })
+	})
 	s.Base.Read, s.Packages.Read = outermost(s.Base.Read), outermost(s.Packages.Read)
 	return s.render()
 }

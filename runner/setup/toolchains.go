@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/farhand/farhand/runner/policy"
 )
 
 // buildTools are allowed by default, where they are installed.
@@ -24,7 +26,7 @@ var toolchainVariables = strings.Fields(`GOROOT JAVA_HOME DOTNET_ROOT RUSTUP_HOM
 // findToolchains records the PATH, and what the box must hold for it to work.
 func (s *survey) findToolchains() {
 	var path []string
-	for _, dir := range append(filepath.SplitList(s.getenv("PATH")), s.Programs) {
+	for _, dir := range append(filepath.SplitList(cmp.Or(s.getenv("PATH"), policy.DefaultPath)), s.Programs) {
 		if !filepath.IsAbs(dir) || strings.Contains(dir, ":") || slices.Contains(path, filepath.Clean(dir)) {
 			continue
 		}
