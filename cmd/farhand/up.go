@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"net/http"
 	"os"
 	"slices"
@@ -86,9 +85,8 @@ func runUp(parent context.Context, options up.Options) error {
 	}
 	defer stack.Stop()
 	if options.Command == nil {
-		announceUp(stack)
-		if !stack.Started() {
-			return nil
+		if err := announceUp(ctx, stack); err != nil || !stack.Started() {
+			return err
 		}
 		defer mentionLeftovers(parent, stack)
 		return stack.Wait(ctx)
@@ -112,7 +110,7 @@ func runUp(parent context.Context, options up.Options) error {
 	return err
 }
 
-func announceUp(stack *up.Stack) {
+func announceUp(ctx context.Context, stack *up.Stack) error {
 	if stack.Started() {
 		cli.Noticef("up, until Ctrl-C; the logs are %s", stack.Logs())
 	} else {
@@ -123,8 +121,19 @@ func announceUp(stack *up.Stack) {
 	} else {
 		cli.Noticef("in another terminal, try: farhand run %s, or farhand agent %[1]s claude", cli.LocalMachine)
 	}
-	cli.Noticef("farhand web signs a browser in to the console:")
-	fmt.Println(stack.Login.URL)
+	c := client.New(stack.Login)
+	defer c.Close()
+	link, err := c.LoginLink(ctx)
+	if err != nil {
+		return err
+	}
+	if cli.IsTerminal(os.Stdout) {
+		return showLoginLink(link)
+	}
+	// Other output may be a log, which is no place for the link's secret.
+	console, _, _ := strings.Cut(link.URL, "#")
+	cli.Noticef("farhand web signs a browser in to the console")
+	return printWord(console)
 }
 
 func mentionLeftovers(ctx context.Context, stack *up.Stack) {
