@@ -32,6 +32,12 @@ lint: tools console-lint
 test: tools build
 	CGO_ENABLED=1 go test -race -gcflags=all=-dwarf=false -vet=off -count=1 -timeout=13m ./...
 
+# Release files in dist/. Takes VERSION, TARGETS, FORMATS and DIST.
+.PHONY: dist
+dist: console
+	@.ci/tools packager
+	cmd/packaging/dist.sh
+
 bench: build
 	e2e/bench/run.sh $(BENCH)
 	go test -run '^$$' -bench . ./runner/sandbox

@@ -43,6 +43,7 @@ func Main(root *cobra.Command) {
 	root.Version = protocol.Version()
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return Usagef(cmd, "%v", err) })
+	root.AddCommand(manualCommand())
 	refuseUnknown(root)
 	cmd, err := root.ExecuteC()
 	if err == nil {
