@@ -97,7 +97,8 @@ type Machine struct {
 	Users    []string `msgpack:"users"`
 	Projects []string `msgpack:"projects"`
 	Grants   []string `msgpack:"grants"`
-	Problem  string   `msgpack:"problem,omitempty"` // why the policy refuses every new session
+	Standing []string `msgpack:"standing,omitempty"` // the grants that nobody has to ask for
+	Problem  string   `msgpack:"problem,omitempty"`  // why the policy refuses every new session
 }
 
 // Report tells the relay about the sessions that it opened. The Reports after

@@ -156,7 +156,7 @@ func (rl *relay) describeLocked() {
 	machine := &protocol.Machine{OS: runtime.GOOS, Arch: runtime.GOARCH, Users: []string{rl.Owner}}
 	if p := r.policy; p != nil {
 		machine.Sandbox, machine.Users = string(p.Sandbox.Backend), p.UserNames(rl.Owner)
-		machine.Projects, machine.Grants = p.ProjectNames(), p.GrantNames()
+		machine.Projects, machine.Grants, machine.Standing = p.ProjectNames(), p.GrantNames(), p.StandingGrantNames()
 	}
 	if r.problem != nil {
 		machine.Problem = r.problem.Error()

@@ -25,6 +25,7 @@ type Machine struct {
 	Sandbox  string    `json:"sandbox"`
 	Projects []string  `json:"projects"`
 	Grants   []string  `json:"grants"`
+	Standing []string  `json:"standing_grants,omitempty"` // those that nobody has to ask for
 	Problem  string    `json:"problem,omitempty"`
 	LastSeen time.Time `json:"last_seen,omitzero"`
 }

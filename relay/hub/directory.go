@@ -109,7 +109,7 @@ func machineView(m store.MachineState) api.Machine {
 	return api.Machine{
 		Name: m.Name, Owner: m.Owner, Online: m.Node != "", LastSeen: m.LastSeen,
 		OS: p.OS, Arch: p.Arch, Version: p.Version, Sandbox: p.Sandbox, Problem: p.Problem,
-		Projects: list(p.Projects), Grants: list(p.Grants),
+		Projects: list(p.Projects), Grants: list(p.Grants), Standing: p.Standing,
 	}
 }
 
