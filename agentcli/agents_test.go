@@ -337,6 +337,9 @@ func TestClaudeSlashCommandsAndBackgroundTurns(t *testing.T) {
 	first := c.next(agent.TypeConversation).ConversationID
 	require.Equal(t, "mock reply", c.turn("/tmp is full").Summary)
 
+	require.NoError(t, os.Mkdir(d.path("sub"), 0o755))
+	require.Equal(t, "done: "+d.project, c.turn("@@sh cd sub\n@@sh pwd").Summary, "rules rely on every command starting in one folder")
+
 	require.True(t, c.turn("/clear").Succeeded())
 	require.NotEqual(t, first, c.last(agent.TypeConversation).ConversationID)
 

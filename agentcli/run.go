@@ -40,12 +40,16 @@ func Run(ctx context.Context, config Config) error {
 		_ = json.NewEncoder(config.Stdout).Encode(errorEvent(err)) // the caller gets err either way
 		return err
 	}
+	return s.run(ctx, config.Stdin)
+}
+
+func (s *session) run(ctx context.Context, stdin io.Reader) error {
 	defer s.driver.Close()
 	done := make(chan struct{})
 	defer close(done)
 	input := make(chan line)
 	go func() {
-		readLines(config.Stdin, agent.MaxInputLine, input, done)
+		readLines(stdin, agent.MaxInputLine, input, done)
 		close(input)
 	}()
 	return s.serve(ctx, input)

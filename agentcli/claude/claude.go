@@ -78,7 +78,11 @@ func checkArgs(launch driver.Launch) error {
 // addWorker leaves every question to us. A project's settings could answer one with a hook, and in
 // auto mode, which plan mode uses by default, a classifier would.
 func addWorker(command *driver.Command, boxed bool) {
-	settings := object{"useAutoModeDuringPlan": false, "permissions": object{"disableAutoMode": "disable"}}
+	settings := object{
+		"useAutoModeDuringPlan": false,
+		// In a worktree of its own, an allowed command would mean other files than those that were shown.
+		"permissions": object{"disableAutoMode": "disable", "deny": []string{"EnterWorktree"}},
+	}
 	if boxed { // its own sandbox may not nest, and would run commands unasked
 		settings["sandbox"] = object{"enabled": false}
 	}

@@ -98,10 +98,13 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 		// With the locks shared, the desk and a box cannot both write to one conversation.
 		Transcripts: []string{in("sessions"), in("thread-writer-locks")},
 		Blank: map[string]string{
-			in("config.toml"): "", in("AGENTS.md"): "", in("hooks.json"): "{\"hooks\":{}}\n",
+			in("config.toml"): "", in(".env"): "", in("AGENTS.md"): "", in("hooks.json"): "{\"hooks\":{}}\n",
 			in("rules") + "/": "", in("skills") + "/": "", in("sessions") + "/": "", in("thread-writer-locks") + "/": "",
 		},
-		Settings:  []string{in("config.toml"), in("AGENTS.md"), in("hooks.json"), in("rules"), in("skills"), in("prompts"), filepath.Join(env.Get("HOME"), ".agents", "skills")},
+		Settings: []string{
+			in("config.toml"), in(".env"), in("AGENTS.md"), in("hooks.json"), in("rules"), in("skills"), in("prompts"),
+			filepath.Join(env.Get("HOME"), ".agents", "skills"),
+		},
 		LoginHint: loginHint,
 	}
 	if dir := env.Get("CODEX_HOME"); dir != "" {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,9 @@ import (
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol/agent"
 )
+
+// blockedOutputTimeout lets a signal end a session whose reader has stopped reading.
+const blockedOutputTimeout = time.Minute
 
 func main() {
 	root := &cobra.Command{
@@ -78,7 +82,9 @@ func runSession(ctx context.Context, config agentcli.Config) error {
 	go func() {
 		select {
 		case s := <-signals:
-			stop(cli.Status(128 + int(s.(syscall.Signal))))
+			status := 128 + int(s.(syscall.Signal))
+			stop(cli.Status(status))
+			time.AfterFunc(blockedOutputTimeout, func() { os.Exit(status) })
 		case <-ctx.Done():
 		}
 	}()
