@@ -207,14 +207,20 @@ func (x *index) restore(batch map[string]*update) {
 func (x *index) write(ctx context.Context, names []string, batch map[string]*update) error {
 	h := x.hub
 	var changes []change
+	var reviews []string
 	// A caller that gives up must not undo a write that others wait for.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	if err := h.store.Tx(ctx, func(tx *store.Tx) error {
 		for _, name := range names {
-			made, err := batch[name].write(ctx, tx, name, h.node)
+			u := batch[name]
+			made, err := u.write(ctx, tx, name, h.node)
 			if err != nil {
 				return err
+			}
+			// A full list may also have ended sessions by leaving them out.
+			if u.concernsApprovals() || u.listed != nil && len(made) > 1 {
+				reviews = append(reviews, name)
 			}
 			changes = append(changes, made...)
 		}
@@ -223,10 +229,8 @@ func (x *index) write(ctx context.Context, names []string, batch map[string]*upd
 		return err
 	}
 	h.feed.queue(changes...)
-	for _, name := range names {
-		if batch[name].concernsApprovals() {
-			h.OnReport(name)
-		}
+	for _, name := range reviews {
+		h.OnReport(name)
 	}
 	return nil
 }
