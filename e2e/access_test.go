@@ -100,6 +100,7 @@ func TestTeamAccess(t *testing.T) {
 	t.Run("the audit log has it all, and the relay's log no secret", func(t *testing.T) {
 		for _, want := range []api.AuditEvent{
 			{User: "alice", Action: "enroll", Machine: "m"},
+			{User: "bob", Action: "signin", Detail: "leaked"},
 			{User: "bob", Action: "run", Machine: "m", Detail: stays},
 			{User: "carol", Action: "run", Machine: "m", Refused: true},
 			{User: "vera", Action: "attach", Machine: "m"},

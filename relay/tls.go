@@ -33,7 +33,15 @@ func (s *Server) tlsConfig(ctx context.Context) (config *tls.Config, pin string,
 			Prompt: autocert.AcceptTOS, HostPolicy: autocert.HostWhitelist(s.url.Hostname()), Cache: acmeCache{s.store},
 			Email: s.cfg.ACMEEmail, Client: &acme.Client{DirectoryURL: s.cfg.ACMEDirectory},
 		}
-		return manager.TLSConfig(), "", nil
+		config := manager.TLSConfig()
+		config.GetCertificate = func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			certificate, err := manager.GetCertificate(hello)
+			if err != nil && hello.ServerName == s.url.Hostname() {
+				s.log.Warn("cannot get a certificate; port 443 of the relay's host must lead here", "error", err)
+			}
+			return certificate, err
+		}
+		return config, "", nil
 	case s.cfg.TLSCert != "":
 		files := &certificateFiles{certPath: s.cfg.TLSCert, keyPath: s.cfg.TLSKey, log: s.log}
 		_, err := files.get(nil)

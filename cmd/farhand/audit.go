@@ -33,7 +33,7 @@ func auditCommand() *cobra.Command {
 	for name, usage := range map[string]string{
 		"user":    "only what this `USER` did",
 		"machine": "only on this `MACHINE`",
-		"session": "only in the session whose id starts with `ID`",
+		"session": "only in this `SESSION`",
 		"action":  "only this `ACTION`, such as run, attach, signin or enroll",
 	} {
 		flags.Func(name, usage, func(value string) error {
@@ -54,6 +54,12 @@ func auditCommand() *cobra.Command {
 
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
 		filter.Set("refused", strconv.FormatBool(*refused))
+		// The log has ids. It also outlives sessions, so one that is not found is no error.
+		if ref := filter.Get("session"); ref != "" {
+			if session, err := c.Session(cmd.Context(), ref); err == nil {
+				filter.Set("session", session.ID)
+			}
+		}
 		events, more, err := latestEvents(cmd.Context(), c, filter, *limit)
 		if err != nil {
 			return err

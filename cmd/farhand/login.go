@@ -57,6 +57,10 @@ func logIn(ctx context.Context, relay link.Relay) error {
 	if err := client.SaveLogin(relay); err != nil {
 		return err
 	}
+	if me.Share != nil {
+		cli.Noticef("logged in to %s with a link to session %s (%s)", relay.URL, me.Share.Session, me.Share.Mode)
+		return nil
+	}
 	cli.Noticef("logged in to %s as %s (%s)", relay.URL, me.User, me.Role)
 	return nil
 }

@@ -20,9 +20,10 @@ import (
 )
 
 const (
-	upkeepInterval = 30 * time.Second
-	useGranularity = 10 * time.Minute    // of a credential's "last used"
-	keepEnded      = 30 * 24 * time.Hour // for so long the holder of an ended credential is told why
+	upkeepInterval   = 30 * time.Second
+	lastWriteTimeout = 2 * time.Second     // losing "last used" is no reason to hold up a shutdown
+	useGranularity   = 10 * time.Minute    // of a credential's "last used"
+	keepEnded        = 30 * 24 * time.Hour // for so long the holder of an ended credential is told why
 	// lookBack covers the skew between nodes' clocks, and a request that is
 	// slow between its authentication and its Watch.
 	lookBack = 10 * time.Minute
@@ -63,6 +64,11 @@ func New(st *store.Store, auditLog *audit.Log, endpoint Endpoint, log *slog.Logg
 // Run follows revocations and does the housekeeping until ctx ends.
 func (s *Service) Run(ctx context.Context) {
 	defer s.store.Subscribe(revocationTopic, s.onNotice)()
+	defer func() {
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
+		defer cancel()
+		_ = s.storeUses(last)
+	}()
 	var pruned time.Time
 	for caughtUp := time.Now(); ; {
 		now := time.Now()
@@ -163,12 +169,23 @@ func (s *Service) Authenticate(ctx context.Context, secret, addr string) (*Ident
 	if err != nil {
 		return nil, err
 	}
+	id := identify(c, addr, asOf)
 	if c.Kind != store.KindMachine && asOf.Sub(c.UsedAt) > useGranularity {
-		s.mu.Lock()
-		s.used[c.ID] = struct{}{}
-		s.mu.Unlock()
+		s.noteUse(id, c)
 	}
-	return identify(c, addr, asOf), nil
+	return id, nil
+}
+
+// noteUse queues the write of a credential's last use. A token has no sign-in
+// of its own, so its first use is audited as one.
+func (s *Service) noteUse(id *Identity, c store.Credential) {
+	s.mu.Lock()
+	_, queued := s.used[c.ID]
+	s.used[c.ID] = struct{}{}
+	s.mu.Unlock()
+	if !queued && c.UsedAt.IsZero() && c.Kind == store.KindLogin {
+		s.audit.Record(id.Event("signin", "", "", strings.TrimSuffix("first use of token "+c.ID+": "+c.Label, ": ")))
+	}
 }
 
 // ActAs returns the identity with which the relay itself works in a user's name.

@@ -107,6 +107,9 @@ func deviceName(userAgent string) string {
 
 // Devices lists the browsers in which id's user is signed in.
 func (s *Service) Devices(ctx context.Context, id *Identity) ([]api.Device, error) {
+	if err := s.storeUses(ctx); err != nil {
+		return nil, err
+	}
 	credentials, err := s.store.Credentials(ctx, store.KindDevice, id.User)
 	devices := make([]api.Device, len(credentials))
 	for i, c := range credentials {

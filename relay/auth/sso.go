@@ -171,11 +171,7 @@ func (s *SSO) Exchange(ctx context.Context, exchange api.SSOExchange, addr strin
 		return api.Token{}, forbidden("the sign-in has expired, or began in another terminal").WithHint("run farhand login --sso again")
 	}
 	by := &Identity{User: h.User, Addr: addr}
-	token, err := s.auth.issueToken(ctx, by, store.Credential{Kind: store.KindLogin, User: h.User, Issuer: h.User}, "single sign-on", s.config.Lifetime)
-	if err == nil {
-		s.auth.audit.Record(by.Event("signin", "", "", "a terminal, with single sign-on"))
-	}
-	return token, err
+	return s.auth.issueToken(ctx, by, store.Credential{Kind: store.KindLogin, User: h.User, Issuer: h.User}, "single sign-on", s.config.Lifetime)
 }
 
 // identify asks the provider who signed in, and returns their name here.

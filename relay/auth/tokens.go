@@ -217,6 +217,9 @@ func describe(c store.Credential) string {
 
 // Tokens lists the tokens that still work: id's own, or for an admin everybody's.
 func (s *Service) Tokens(ctx context.Context, id *Identity) ([]api.Token, error) {
+	if err := s.storeUses(ctx); err != nil {
+		return nil, err
+	}
 	tokens := []api.Token{}
 	for _, kind := range []store.Kind{store.KindLogin, store.KindEnroll} {
 		credentials, err := s.manageable(ctx, id, kind)

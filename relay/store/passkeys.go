@@ -48,9 +48,3 @@ func (s *Store) UsePasskey(ctx context.Context, id string, credential any) error
 func (s *Store) RemovePasskey(ctx context.Context, user, id string) error {
 	return found(s.Exec(ctx, `DELETE FROM passkeys WHERE user_name = $1 AND id = $2`, user, id))
 }
-
-// RemovePasskeys deletes all of a user's passkeys.
-func (s *Store) RemovePasskeys(ctx context.Context, user string) error {
-	_, err := s.Exec(ctx, `DELETE FROM passkeys WHERE user_name = $1`, user)
-	return err
-}
