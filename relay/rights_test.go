@@ -1,9 +1,11 @@
 package relay
 
 import (
+	"cmp"
 	"maps"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -88,6 +90,20 @@ var whoMayCall = map[string]string{
 	"GET /v1/approvals":                               watchers,
 	"GET /v1/approvals/{approval}":                    watchers,
 	"POST /v1/approvals/{approval}/decision":          watchers,
+
+	"GET /v1/proposals":               proposers,
+	"POST /v1/proposals":              proposers,
+	"GET /v1/proposals/{id}":          proposers,
+	"POST /v1/proposals/{id}/approve": "admin",
+	"POST /v1/proposals/{id}/revise":  "admin",
+	"POST /v1/proposals/{id}/reject":  "admin",
+	"POST /v1/totp":                   people,
+	"POST /v1/totp/confirm":           people,
+	"GET /v1/notify":                  people,
+	"POST /v1/notify":                 people,
+	"DELETE /v1/notify/{id}":          people,
+	"POST /v1/notify/{id}/test":       people,
+	"GET /v1/notify/push-key":         people,
 }
 
 // callers returns an Authorization header for each kind of caller.
@@ -140,4 +156,14 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		}
 	}
 	assert.Empty(t, unserved, "listed, but not served")
+}
+
+func TestEveryRouteIsDocumented(t *testing.T) {
+	page, err := os.ReadFile("../docs/api.md")
+	require.NoError(t, err)
+	names := map[string]string{everybody: "public", loggedIn: "login", watchers: "session", people: "user", operators: "operator", proposers: "proposer"}
+	for pattern, allowed := range whoMayCall {
+		row := "| `" + pattern + "` | " + cmp.Or(names[allowed], allowed) + " |"
+		assert.True(t, strings.Contains(string(page), row), "docs/api.md lacks the row %s", row)
+	}
 }

@@ -41,7 +41,7 @@ type Service struct {
 	audit    *audit.Log
 	log      *slog.Logger
 	endpoint Endpoint
-	totp     TOTP
+	totp     codeChecker
 	missed   chan struct{} // the bus may have lost a revocation
 
 	mu      sync.Mutex

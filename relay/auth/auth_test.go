@@ -314,7 +314,7 @@ func oneTimeCodes(f fixture) {
 	admin, _ := f.newUser(api.RoleAdmin)
 	right, wrong := api.Factor{Code: "123456"}, api.Factor{Code: "654321"}
 	f.refused(f.CheckFactor(f.ctx, admin, right), protocol.CodeForbidden, "has none")
-	f.SetTOTP(fixedCode(right.Code))
+	f.totp = fixedCode(right.Code)
 
 	req := api.TokenRequest{User: protocol.NewID(), Role: api.RoleAdmin}
 	require.Equal(f.t, []string{"totp"}, protocol.AsError(errOf(f.CreateToken(f.ctx, admin, req))).Choices)

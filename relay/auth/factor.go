@@ -15,36 +15,31 @@ const (
 	factorWindow      = 15 * time.Minute
 )
 
-// TOTP is the store of one-time codes.
-type TOTP interface {
+// codeChecker knows the users' one-time codes.
+type codeChecker interface {
 	// Enrolled reports whether the user has confirmed a secret.
 	Enrolled(ctx context.Context, user string) (bool, error)
 	// Verify reports whether code is right and unused, and uses it up.
 	Verify(ctx context.Context, user, code string) (bool, error)
 }
 
-// SetTOTP makes one-time codes a second factor. Call it before serving.
-func (s *Service) SetTOTP(totp TOTP) { s.totp = totp }
-
 func (s *Service) factors(ctx context.Context, user string) (totp, passkey bool, err error) {
-	if s.totp != nil {
-		if totp, err = s.totp.Enrolled(ctx, user); err != nil {
-			return false, false, err
-		}
+	if totp, err = s.totp.Enrolled(ctx, user); err != nil {
+		return false, false, err
 	}
 	passkeys, err := s.store.Passkeys(ctx, user)
 	return totp, len(passkeys) > 0, err
 }
 
-// HasFactor reports whether a user has any second factor.
-func (s *Service) HasFactor(ctx context.Context, user string) (bool, error) {
+// hasFactor reports whether a user has any second factor.
+func (s *Service) hasFactor(ctx context.Context, user string) (bool, error) {
 	totp, passkey, err := s.factors(ctx, user)
 	return totp || passkey, err
 }
 
-// CheckFactorIfAny is CheckFactor, except that a user with no factor passes.
-func (s *Service) CheckFactorIfAny(ctx context.Context, id *Identity, factor api.Factor) error {
-	if has, err := s.HasFactor(ctx, id.User); err != nil || !has {
+// checkFactorIfAny is CheckFactor, except that a user with no factor passes.
+func (s *Service) checkFactorIfAny(ctx context.Context, id *Identity, factor api.Factor) error {
+	if has, err := s.hasFactor(ctx, id.User); err != nil || !has {
 		return err
 	}
 	return s.CheckFactor(ctx, id, factor)

@@ -116,7 +116,7 @@ func (s *Service) BeginPasskey(ctx context.Context, id *Identity, factor api.Fac
 	if err != nil {
 		return none, err
 	}
-	if err := s.MayAddFactor(ctx, id); err != nil {
+	if err := s.mayAddFactor(ctx, id); err != nil {
 		return none, err
 	}
 	user, err := s.passkeyUser(ctx, id.User)
@@ -130,7 +130,7 @@ func (s *Service) BeginPasskey(ctx context.Context, id *Identity, factor api.Fac
 	if err != nil {
 		return none, err
 	}
-	if err := s.CheckFactorIfAny(ctx, id, factor); err != nil {
+	if err := s.checkFactorIfAny(ctx, id, factor); err != nil {
 		return none, err
 	}
 	options, session, err := party.BeginRegistration(user, webauthn.WithExclusions(webauthn.Credentials(user.credentials).CredentialDescriptors()))
@@ -140,9 +140,9 @@ func (s *Service) BeginPasskey(ctx context.Context, id *Identity, factor api.Fac
 	return s.beginCeremony(ctx, purpose, options, session)
 }
 
-// MayAddFactor returns a refusal unless id stands for its user's whole account.
+// mayAddFactor returns a refusal unless id stands for its user's whole account.
 // Every sign-in through the identity provider ends in time, and still does.
-func (s *Service) MayAddFactor(ctx context.Context, id *Identity) error {
+func (s *Service) mayAddFactor(ctx context.Context, id *Identity) error {
 	user, err := s.user(ctx, id.User)
 	if err != nil || user.Subject != "" && id.Role == user.Role && len(id.Machines) == 0 {
 		return err
@@ -153,7 +153,7 @@ func (s *Service) MayAddFactor(ctx context.Context, id *Identity) error {
 // registrationPurpose voids a registration that began without a second factor
 // as soon as the user has one.
 func (s *Service) registrationPurpose(ctx context.Context, id *Identity) (string, error) {
-	has, err := s.HasFactor(ctx, id.User)
+	has, err := s.hasFactor(ctx, id.User)
 	if has {
 		return forRegistration + id.Credential + "/further/", err
 	}
@@ -208,7 +208,7 @@ func (s *Service) Passkeys(ctx context.Context, id *Identity) ([]api.Passkey, er
 
 // RemovePasskey deletes one of the user's passkeys, given a second factor.
 func (s *Service) RemovePasskey(ctx context.Context, id *Identity, passkey string, factor api.Factor) error {
-	if err := s.CheckFactorIfAny(ctx, id, factor); err != nil {
+	if err := s.checkFactorIfAny(ctx, id, factor); err != nil {
 		return err
 	}
 	err := s.store.RemovePasskey(ctx, id.User, passkey)

@@ -111,7 +111,7 @@ func (s *Service) newUserToken(ctx context.Context, id *Identity, req api.TokenR
 		return c, err
 	}
 	if req.Role == api.RoleAdmin {
-		if err := s.CheckFactorIfAny(ctx, id, req.Factor); err != nil {
+		if err := s.checkFactorIfAny(ctx, id, req.Factor); err != nil {
 			return c, err
 		}
 	}

@@ -57,10 +57,10 @@ func matchCode(secret, code string, now time.Time) (step int64, ok bool) {
 // EnrollTOTP makes a new secret for id's user, which counts once it is
 // confirmed. A user who has a second factor must show it.
 func (s *Service) EnrollTOTP(ctx context.Context, id *Identity, factor api.Factor) (api.TOTPEnrollment, error) {
-	if err := s.MayAddFactor(ctx, id); err != nil {
+	if err := s.mayAddFactor(ctx, id); err != nil {
 		return api.TOTPEnrollment{}, err
 	}
-	guarded, err := s.HasFactor(ctx, id.User)
+	guarded, err := s.hasFactor(ctx, id.User)
 	if err == nil && guarded {
 		err = s.CheckFactor(ctx, id, factor)
 	}
@@ -86,14 +86,14 @@ func (s *Service) EnrollTOTP(ctx context.Context, id *Identity, factor api.Facto
 
 // ConfirmTOTP puts the secret from EnrollTOTP in force, given one of its codes.
 func (s *Service) ConfirmTOTP(ctx context.Context, id *Identity, code string) error {
-	if err := s.MayAddFactor(ctx, id); err != nil {
+	if err := s.mayAddFactor(ctx, id); err != nil {
 		return err
 	}
 	stored, err := s.store.TOTP(ctx, id.User)
 	if err != nil {
 		return err
 	}
-	hasFactor, err := s.HasFactor(ctx, id.User)
+	hasFactor, err := s.hasFactor(ctx, id.User)
 	if err != nil {
 		return err
 	}

@@ -70,7 +70,7 @@ func (s *Service) SetRole(ctx context.Context, id *Identity, name string, change
 			WithHint("change it there")
 	}
 	if change.Role == api.RoleAdmin {
-		if err := s.CheckFactorIfAny(ctx, id, change.Factor); err != nil {
+		if err := s.checkFactorIfAny(ctx, id, change.Factor); err != nil {
 			return err
 		}
 	}
