@@ -57,6 +57,7 @@ func TestPartsImportOnlyWhatTheyMay(t *testing.T) {
 		require.NoError(t, err)
 		for _, spec := range file.Imports {
 			imported := strings.Trim(spec.Path.Value, `"`)
+			assert.NotEqual(t, "github.com/charmbracelet/x/ansi", imported, "%s: its start-up takes longer than a whole farhand run", path)
 			imported, ours := strings.CutPrefix(imported, module)
 			top, _, _ := strings.Cut(imported, "/")
 			for part, may := range allowed {

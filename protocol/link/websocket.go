@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/coder/websocket"
@@ -194,7 +195,7 @@ func (w webSocket) release() { _ = w.conn.CloseNow() }
 
 // plainCause never returns io.EOF, which a reader would take for a whole stream.
 func plainCause(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) {
 		return ErrCut
 	}
 	return err
