@@ -139,6 +139,18 @@ func tornPromptArrivesOnce(t *testing.T, s *scene) {
 	require.Greater(t, a.open.Attach.Attempt, before.Attempt)
 	require.Equal(t, agent.Input{Type: agent.TypePrompt, ID: "first", By: s.owner.name, Text: first.Text}, a.hear(t))
 	require.Equal(t, "second", a.hear(t).ID)
+
+	// The input stays open for as long as a turn may need a decision.
+	a.say(t, agent.Event{Type: agent.TypeResult, PromptID: "first"}, request("r1"))
+	approval := s.inbox(t, s.owner, "r1")[0]
+	wait := meanwhile(func() (api.Approval, error) {
+		return s.owner.Decide(s.ctx, approval.ID, api.Decision{Decision: api.Allow})
+	})
+	require.Equal(t, "r1", a.hear(t).RequestID)
+	a.say(t, agent.Event{Type: agent.TypeApprovalResolved, RequestID: "r1", Decision: agent.Allow, Cause: agent.CausePerson},
+		agent.Event{Type: agent.TypeResult, PromptID: "second"})
+	_, err = wait(t)
+	require.NoError(t, err)
 	var end protocol.End
 	s.runner.expect(t, &end)
 	require.EqualValues(t, len(a.input), end.Offset)

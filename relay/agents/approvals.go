@@ -238,7 +238,7 @@ func (s *Service) decideTool(ctx context.Context, a store.Approval, v store.Verd
 		if won, err = tx.DecideApproval(ctx, a.ID, v); err != nil || !won {
 			return err
 		}
-		_, err := tx.AddAgentInput(ctx, a.Session, in.ID, in.Line(), maxWaitingInput)
+		_, err := tx.AddAgentInput(ctx, a.Session, stored(in), maxWaitingInput)
 		return err
 	})
 	return won && err == nil, err

@@ -30,7 +30,7 @@ const (
 
 // follow reads a session's events and writes its input for as long as this node
 // holds the machine, and reports whether there is no more to do.
-func (s *Service) follow(ctx context.Context, machine, session string, input <-chan struct{}) (finished bool) {
+func (s *Service) follow(ctx context.Context, machine, session string, input chan struct{}) (finished bool) {
 	var backoff link.Backoff
 	for {
 		f := &follower{Service: s, input: input}
@@ -59,7 +59,7 @@ func (s *Service) follow(ctx context.Context, machine, session string, input <-c
 // follower is one attachment to an agent's session.
 type follower struct {
 	*Service
-	input   <-chan struct{}
+	input   chan struct{}
 	session store.Session
 	state   store.AgentSession
 	missed  bool // events were lost, and no state has been seen since
@@ -167,7 +167,7 @@ func (f *follower) write(ctx context.Context, channel *link.Channel, offset int6
 			}
 			continue
 		}
-		if state.InputClosed {
+		if state.InputEnded {
 			_ = channel.Send(protocol.End{Stream: protocol.Stdin, Offset: uint64(offset)}) // a dead link shows in the reader
 		}
 		select {
@@ -232,6 +232,7 @@ func (f *follower) hear(ctx context.Context, line []byte, end uint64) error {
 	}); err != nil {
 		return err
 	}
+	nudge(f.input) // the event may have ended the input
 	if f.state = next; changed {
 		f.hub.AnnounceSession(f.session)
 	}
@@ -269,8 +270,21 @@ func (f *follower) apply(ctx context.Context, tx *store.Tx, e agent.Event, after
 		return f.settle(ctx, tx, e, after)
 	case e.Type == agent.TypeState && f.missed:
 		f.missed = false
+		if e.State == agent.StateIdle && e.Queued == 0 {
+			if err := tx.AgentAnswered(ctx, f.session.ID, ""); err != nil {
+				return err
+			}
+		}
 		return f.withdraw(ctx, tx, e.Pending, after)
-	case e.Type == agent.TypeResult && !e.Interrupted && !f.session.ReadOnly:
+	case e.Type == agent.TypeResult:
+		if protocol.ValidName(e.PromptID) {
+			if err := tx.AgentAnswered(ctx, f.session.ID, e.PromptID); err != nil {
+				return err
+			}
+		}
+		if e.Interrupted || f.session.ReadOnly {
+			return nil
+		}
 		view := hub.Found{Session: f.session}.View()
 		view.Title = f.state.Title
 		return f.OnFinished(ctx, tx, view, e.Succeeded(), e.Summary)

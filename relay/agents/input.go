@@ -38,6 +38,10 @@ func stamp(id *auth.Identity, in agent.Input) (agent.Input, error) {
 	return in, nil
 }
 
+func stored(in agent.Input) store.AgentInput {
+	return store.AgentInput{ID: in.ID, Line: in.Line(), Prompt: in.Type == agent.TypePrompt}
+}
+
 // findAgent is hub.Find for an agent's session.
 func (s *Service) findAgent(ctx context.Context, id *auth.Identity, ref string, need auth.Access) (hub.Found, error) {
 	session, err := s.hub.Find(ctx, id, ref, need)
@@ -92,7 +96,7 @@ func errEnded(session string) error {
 
 func (s *Service) send(ctx context.Context, session store.Session, in agent.Input) (added bool, err error) {
 	err = s.changeInput(ctx, session, func(tx *store.Tx) error {
-		added, err = tx.AddAgentInput(ctx, session.ID, in.ID, in.Line(), maxWaitingInput)
+		added, err = tx.AddAgentInput(ctx, session.ID, stored(in), maxWaitingInput)
 		return err
 	})
 	return added, err
@@ -121,7 +125,7 @@ func (s *Service) changeInput(ctx context.Context, session store.Session, change
 	return s.store.Publish(ctx, inputTopic, session.ID)
 }
 
-// Finish ends an agent's input, so that it answers the queued prompts and exits.
+// Finish takes no more prompts for an agent, which exits once it has answered those it has.
 func (s *Service) Finish(ctx context.Context, id *auth.Identity, ref string) error {
 	session, err := s.findWritable(ctx, id, ref, auth.Write)
 	if err != nil {

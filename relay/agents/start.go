@@ -146,7 +146,7 @@ func (s *Service) prepare(ctx context.Context, id *auth.Identity, machine string
 		if added, err = tx.AddAgentSession(ctx, state); err != nil || !added || r.Prompt == nil {
 			return err
 		}
-		if _, err := tx.AddAgentInput(ctx, r.ID, first.ID, first.Line(), maxWaitingInput); err != nil || !r.OneTurn {
+		if _, err := tx.AddAgentInput(ctx, r.ID, stored(first), maxWaitingInput); err != nil || !r.OneTurn {
 			return err
 		}
 		return tx.CloseAgentInput(ctx, r.ID)

@@ -21,25 +21,29 @@ type AgentSession struct {
 	ReadOffset                               int64
 
 	// Writer and Attempt are the relay's, as the session's one writer.
-	Writer      string
-	Attempt     int64
-	InputEnd    int64
-	InputClosed bool
+	Writer   string
+	Attempt  int64
+	InputEnd int64
+	// InputEnded says that InputEnd is final: no more prompts are taken, and the
+	// last has its result. Until then its turn may need a decision.
+	InputEnded bool
 }
 
-const agentColumns = `session, machine, user_name, conversation, cwd, mode, activity, title, read_offset, writer, attempt, input_end, input_closed`
+const agentColumns = `session, machine, user_name, conversation, cwd, mode, activity, title, read_offset, writer, attempt, input_end,
+	input_closed AND awaited = ''`
 
 func scanAgent(row Scanner) (a AgentSession, err error) {
 	err = row.Scan(&a.Session, &a.Machine, &a.User, &a.Conversation, &a.Cwd, &a.Mode, &a.Activity, &a.Title,
-		&a.ReadOffset, &a.Writer, &a.Attempt, &a.InputEnd, &a.InputClosed)
+		&a.ReadOffset, &a.Writer, &a.Attempt, &a.InputEnd, &a.InputEnded)
 	return a, err
 }
 
 // AddAgentSession adds a session, unless it is there. If it is there for
 // another machine or user, the error is ErrNotFound.
 func (t *Tx) AddAgentSession(ctx context.Context, a AgentSession) (added bool, err error) {
-	n, err := t.Exec(ctx, `INSERT INTO agent_sessions (`+agentColumns+`, created_at)
-		VALUES ($1, $2, $3, $4, '', '', '', '', 0, $5, 0, 0, FALSE, $6) ON CONFLICT (session) DO NOTHING`,
+	n, err := t.Exec(ctx, `INSERT INTO agent_sessions (session, machine, user_name, conversation, writer, created_at,
+			cwd, mode, activity, title, read_offset, attempt, input_end, input_closed, awaited)
+		VALUES ($1, $2, $3, $4, $5, $6, '', '', '', '', 0, 0, 0, FALSE, '') ON CONFLICT (session) DO NOTHING`,
 		a.Session, a.Machine, a.User, a.Conversation, a.Writer, nowMillis())
 	if err == nil && n == 0 {
 		_, err = scanString(t.QueryRow(ctx, `SELECT session FROM agent_sessions WHERE session = $1 AND machine = $2 AND user_name = $3`,
@@ -100,7 +104,7 @@ func (s *Store) SessionUnread(ctx context.Context, session string) (unread bool,
 
 // FinishAgent records that a session's last event has been read, and drops the input that it never got.
 func (t *Tx) FinishAgent(ctx context.Context, session string) error {
-	if err := t.CloseAgentInput(ctx, session); err != nil {
+	if _, err := t.Exec(ctx, `UPDATE agent_sessions SET input_closed = TRUE, awaited = '' WHERE session = $1`, session); err != nil {
 		return err
 	}
 	if _, err := t.Exec(ctx, `UPDATE agent_inputs SET line = $2 WHERE session = $1 AND length(line) > 0`, session, []byte{}); err != nil {
@@ -110,31 +114,41 @@ func (t *Tx) FinishAgent(ctx context.Context, session string) error {
 	return err
 }
 
+// AgentInput is a line for an agent.
+type AgentInput struct {
+	ID     string
+	Line   []byte
+	Prompt bool
+}
+
 // AddAgentInput puts a line at the end of a session's input, unless one with
 // that id has been. No more than limit bytes may wait.
-func (t *Tx) AddAgentInput(ctx context.Context, session, id string, line []byte, limit int) (added bool, err error) {
+func (t *Tx) AddAgentInput(ctx context.Context, session string, in AgentInput, limit int) (added bool, err error) {
 	var end, waiting, repeats int64
 	var closed bool
+	var awaited string
 	// The write takes the row's lock, which puts the session's inputs in one order.
-	if err := t.QueryRow(ctx, `UPDATE agent_sessions SET input_end = input_end WHERE session = $1 RETURNING input_end, input_closed`,
-		session).Scan(&end, &closed); err != nil {
+	if err := t.QueryRow(ctx, `UPDATE agent_sessions SET input_end = input_end WHERE session = $1 RETURNING input_end, input_closed, awaited`,
+		session).Scan(&end, &closed, &awaited); err != nil {
 		return false, err
 	}
 	if err := t.QueryRow(ctx, `SELECT coalesce(sum(length(line)), 0), count(CASE WHEN id = $2 THEN 1 END) FROM agent_inputs WHERE session = $1`,
-		session, id).Scan(&waiting, &repeats); err != nil || repeats > 0 {
+		session, in.ID).Scan(&waiting, &repeats); err != nil || repeats > 0 {
 		return false, err
 	}
 	switch {
-	case closed:
+	case closed && (in.Prompt || awaited == ""):
 		return false, ErrInputClosed
-	case waiting+int64(len(line)) > int64(limit):
+	case waiting+int64(len(in.Line)) > int64(limit):
 		return false, ErrInputFull
+	case in.Prompt:
+		awaited = in.ID
 	}
-	end += int64(len(line))
-	if _, err := t.Exec(ctx, `INSERT INTO agent_inputs (session, id, end_offset, line) VALUES ($1, $2, $3, $4)`, session, id, end, line); err != nil {
+	end += int64(len(in.Line))
+	if _, err := t.Exec(ctx, `INSERT INTO agent_inputs (session, id, end_offset, line) VALUES ($1, $2, $3, $4)`, session, in.ID, end, in.Line); err != nil {
 		return false, err
 	}
-	_, err = t.Exec(ctx, `UPDATE agent_sessions SET input_end = $2 WHERE session = $1`, session, end)
+	_, err = t.Exec(ctx, `UPDATE agent_sessions SET input_end = $2, awaited = $3 WHERE session = $1`, session, end, awaited)
 	return true, err
 }
 
@@ -144,7 +158,13 @@ func (s *Store) HasAgentInput(ctx context.Context, session, id string) (has bool
 	return has, err
 }
 
-// CloseAgentInput ends a session's input after the lines that it has.
+// AgentAnswered records that a prompt has its result or, if none is named, that all have.
+func (t *Tx) AgentAnswered(ctx context.Context, session, prompt string) error {
+	_, err := t.Exec(ctx, `UPDATE agent_sessions SET awaited = '' WHERE session = $1 AND $2 IN ('', awaited)`, session, prompt)
+	return err
+}
+
+// CloseAgentInput takes no more prompts for a session.
 func (t *Tx) CloseAgentInput(ctx context.Context, session string) error {
 	_, err := t.Exec(ctx, `UPDATE agent_sessions SET input_closed = TRUE WHERE session = $1`, session)
 	return err

@@ -45,7 +45,8 @@ CREATE TABLE agent_sessions (
     attempt      BIGINT NOT NULL,
     read_offset  BIGINT NOT NULL,
     input_end    BIGINT NOT NULL,
-    input_closed BOOLEAN NOT NULL,
+    input_closed BOOLEAN NOT NULL, -- to prompts
+    awaited      TEXT NOT NULL, -- the last prompt, until it has its result
     created_at   BIGINT NOT NULL
 );
 CREATE INDEX agent_sessions_conversation ON agent_sessions (machine, conversation);
