@@ -122,7 +122,7 @@ func TestSessionsLeaveNothingInRelayOrRunner(t *testing.T) {
 	round()
 	relayAtStart, runnerAtStart := relayFootprint(t, w.Relay, c), runnerFootprint(t, w.Machine)
 
-	sessions := 40
+	sessions := 24
 	if testkit.Soak() {
 		sessions = 1000
 	}

@@ -114,7 +114,7 @@ func startOverAndOver(t *testing.T, user *harness.User, worker int, stop <-chan 
 			return runs
 		case <-t.Context().Done():
 			return runs
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(250 * time.Millisecond):
 		}
 		name := fmt.Sprintf("%d-%d", worker, i)
 		cmd := user.Farhand(t, "run", "m", "--", "sh", "-c", `echo $0 >> starts; cat; exit 3`, name)

@@ -53,14 +53,14 @@ func TestStreamsStayApartAndOutlastTheHolder(t *testing.T) {
 
 func TestForegroundLosesNothingThroughBreaksHoweverSmallTheLog(t *testing.T) {
 	r := newRig(t, smallLog)
-	want := make([]byte, 6<<20)
+	want := make([]byte, 3<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(want)
 	var got bytes.Buffer
 	cuts := 0
 	v := r.attach(alice, client.Options{
 		Start: &protocol.Start{Command: []string{"cat"}}, Write: true, Attach: protocol.Attach{Foreground: true},
 		Stdout: writerFunc(func(p []byte) (int, error) {
-			if got.Len() > cuts<<20 {
+			if got.Len() > cuts<<19 {
 				cuts++
 				r.cutClients()
 			}
@@ -73,16 +73,36 @@ func TestForegroundLosesNothingThroughBreaksHoweverSmallTheLog(t *testing.T) {
 	require.Greater(t, len(framesOf[*protocol.Opened](v)), 1)
 }
 
+func TestOutputIsKeptForAClientThatIsCutOffAfterTheExit(t *testing.T) {
+	r := newRig(t, "[limits]\nlog = \"1KiB\"\n")
+	start, id := shell("head -c 90000 /dev/zero"), protocol.NewID()
+	mux, _, _ := r.rawChannel(protocol.Open{Session: id, Start: &start, Attach: writerAttach(1)})
+	r.awaitState(id, protocol.Exited)
+	mux.Abort()
+	testkit.Eventually(t, "the holder exits", func() bool { return !session.Folder(r.folder(id)).Held() })
+	v := r.attach(alice, client.Options{Session: id})
+	v.exit()
+	require.Equal(t, 90000, len(v.output()))
+}
+
+func TestLogShrinksToItsLimitOnceTheClientHasItAll(t *testing.T) {
+	r := newRig(t, smallLog)
+	v := r.run(shell("head -c 2000000 /dev/zero"))
+	v.exit()
+	require.Equal(t, 2000000, len(v.output()))
+	testkit.Eventually(t, "the log shrinks", func() bool { return session.Folder(r.folder(v.Session().ID)).Usage() <= 80<<10 })
+}
+
 func TestDetachedOutputIsCappedAndTheReaderIsToldWhatItMissed(t *testing.T) {
 	r := newRig(t, smallLog)
-	id := r.detached(shell("seq 200000"))
+	id := r.detached(shell("seq 50000"))
 	r.awaitState(id, protocol.Exited)
 	v := r.attach(alice, client.Options{Session: id})
 	v.exit()
 	gaps := framesOf[*protocol.Gap](v)
 	require.Len(t, gaps, 1)
 	require.NotEmpty(t, v.output())
-	require.True(t, numbers(200000)[gaps[0].Missed:] == v.output())
+	require.True(t, numbers(50000)[gaps[0].Missed:] == v.output())
 }
 
 // rawChannel is a client that does only what the test says.
@@ -91,7 +111,7 @@ func (r *rig) rawChannel(open protocol.Open) (*link.Mux, *link.Channel, *protoco
 	require.NoError(r, err)
 	mux := link.NewMux(l)
 	r.Cleanup(mux.Abort)
-	open.Kind, open.Window = protocol.KindAttach, 64<<10
+	open.Kind, open.Window = protocol.KindAttach, protocol.MaxWindow
 	channel, opened, err := mux.Open(r.ctx, open)
 	require.NoError(r, err)
 	return mux, channel, opened

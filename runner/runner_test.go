@@ -209,8 +209,7 @@ func TestLimitsOnDiskAndAge(t *testing.T) {
 	small.exit()
 	large.exit()
 
-	// Output in small pieces, since a log is cut between records.
-	const chatty = "for i in $(seq 90); do head -c 10000 /dev/zero; sleep 0.01; done; echo >> done; exec cat"
+	const chatty = "head -c 900000 /dev/zero; echo >> done; exec cat"
 	live := []string{r.detached(shell(chatty)), r.detached(shell(chatty))}
 	testkit.Eventually(t, "the ended session makes room", gone(large.Session().ID))
 	testkit.Eventually(t, "the live logs share the limit", func() bool {

@@ -2,6 +2,8 @@ package runner
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -177,7 +179,9 @@ func (r *runner) listen(e *entry, watch *session.Watch) {
 
 // settle takes the last word on a session from its folder.
 func (r *runner) settle(e *entry) {
+	usage := e.folder.Usage()
 	r.mu.Lock()
+	e.usage = usage // the holder drops what it kept for a client after its last news
 	done, known := isClosed(e.saved) || e.forgotten, isClosed(e.known)
 	r.mu.Unlock()
 	if done {
@@ -191,9 +195,13 @@ func (r *runner) settle(e *entry) {
 			r.log.Warn("a session was lost", "session", e.id)
 			r.note(journal.Entry{Event: journal.Lost, Session: e.id})
 		}
-		r.update(e, session.Update{Record: rec, Usage: e.folder.Usage(), Saved: true})
+		r.update(e, session.Update{Record: rec, Usage: usage, Saved: true})
 	case !known:
-		_ = os.RemoveAll(string(e.folder))
+		if errors.Is(err, fs.ErrNotExist) {
+			_ = os.RemoveAll(string(e.folder))
+		} else {
+			r.log.Warn("passing over a session that cannot be read", "folder", e.folder, "error", err)
+		}
 		r.abandon(e)
 	default:
 		r.log.Warn("a session's files are gone", "session", e.id, "error", err)
@@ -210,6 +218,13 @@ func (r *runner) settle(e *entry) {
 func (r *runner) update(e *entry, u session.Update) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if u.Usage > e.usage {
+		select {
+		case r.prune <- struct{}{}:
+		default:
+		}
+	}
+	e.usage = u.Usage
 	if e.forgotten || isClosed(e.saved) {
 		e.releaseLocked()
 		return
@@ -234,11 +249,4 @@ func (r *runner) update(e *entry, u session.Update) {
 		close(e.saved)
 		e.releaseLocked()
 	}
-	if u.Usage > e.usage {
-		select {
-		case r.prune <- struct{}{}:
-		default:
-		}
-	}
-	e.usage = u.Usage
 }

@@ -83,6 +83,14 @@ func TestQueryIsAnsweredWithNobodyAttached(t *testing.T) {
 	require.NotContains(t, v.output(), "[6n", "a later terminal would answer it again")
 }
 
+func TestCommandMayCloseItsTerminalAndOpenItAgain(t *testing.T) {
+	r := newRig(t, "")
+	v := r.run(onTerminal(shell("exec <&- >&- 2>&-; sleep 0.2; echo back >/dev/tty; read go </dev/tty")))
+	v.await("back")
+	v.say("\n")
+	require.Zero(t, v.exit())
+}
+
 func TestScreenAndRecordingOutlastTheHolder(t *testing.T) {
 	r := newRig(t, "")
 	v := r.run(onTerminal(shell(`stty -echo; printf 'gone\033[2J\033[Hcaf\303'; read go; printf '\251 '; stty size`)))

@@ -36,15 +36,8 @@ func (s *session) pump(p *port, stream outlog.Kind) {
 		}
 		err := r.await(limit)
 		s.take(stream, r)
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if err != nil { // the stream's end, or the deadline that says that the command has exited
 			break
-		}
-		if err != nil && !s.terminal() {
-			return
-		}
-		if err != nil {
-			// Nobody has the pty open, but the command may still open /dev/tty.
-			time.Sleep(reopenPause(r))
 		}
 	}
 	for drained := 0; drained < maxDrain; {
@@ -57,12 +50,6 @@ func (s *session) pump(p *port, stream outlog.Kind) {
 	}
 }
 
-// reopenPause is short at first, because the usual reason is that the command has just exited.
-func reopenPause(r *reader) time.Duration {
-	r.pause = min(max(2*r.pause, 100*time.Microsecond), 200*time.Millisecond)
-	return r.pause
-}
-
 // reader reads a port into a buffer that it holds only while there is something in it.
 type reader struct {
 	port     *port
@@ -70,7 +57,6 @@ type reader struct {
 	limit    int
 	buffer   *link.Buffer
 	err      error
-	pause    time.Duration
 	attempt  func(fd uintptr) bool // r.read, made once
 }
 
@@ -112,7 +98,7 @@ func (r *reader) read(fd uintptr) (done bool) {
 		b.Free()
 		return r.err != nil
 	}
-	r.buffer, r.pause = b, 0
+	r.buffer = b
 	return true
 }
 

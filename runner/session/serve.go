@@ -46,6 +46,9 @@ func refuse(l *link.Link, cause error) {
 func (s *session) serve(l *link.Link) {
 	defer l.Close()
 	f, err := l.Recv()
+	for err == nil && f.Channel == 0 {
+		f, err = l.Recv()
+	}
 	if err != nil {
 		return
 	}

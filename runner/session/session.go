@@ -135,7 +135,9 @@ func (s *session) startLocked() {
 		Path: s.launch.Path, Args: s.launch.Argv, Env: s.launch.Env, Dir: s.record.Session.Cwd,
 		Stdin: s.stdio.child[0], Stdout: s.stdio.child[1], Stderr: s.stdio.child[2], Terminal: s.terminal(),
 	})
-	s.stdio.closeChild()
+	if !s.terminal() { // a pty stays open, for a command that closes it and later opens /dev/tty
+		s.stdio.closeChild()
+	}
 	if err != nil {
 		s.endLocked(protocol.Exit{Error: protocol.AsError(err)})
 		return

@@ -120,6 +120,7 @@ func (s *session) leaveLocked(w *writer, deliberate bool) {
 	}
 	switch {
 	case !w.foreground:
+	case s.state().Ended() && !deliberate: // the log keeps the rest for its return
 	case successor != nil, s.state().Ended():
 		w.stopWaiting()
 	case deliberate:

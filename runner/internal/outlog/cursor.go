@@ -111,7 +111,7 @@ func (c *Cursor) read(seg *segment) (Record, bool) {
 func (c *Cursor) peek(seg *segment, n int) []byte {
 	const readAhead = 32 << 10
 	left := seg.length - c.offset
-	if int64(n) > left || n > recordHeader+MaxRecord {
+	if int64(n) > left || n > recordHeader+maxRecord {
 		return nil
 	}
 	if start := int(c.offset - c.blockOffset); start >= 0 && start+n <= len(c.block) {

@@ -23,8 +23,8 @@ const (
 	recordHeader  = 16
 	segmentSuffix = ".log"
 
-	// MaxRecord is the most output that one record holds.
-	MaxRecord = 256 << 10
+	// maxRecord is the most output that one record holds.
+	maxRecord = 256 << 10
 )
 
 // Kind says what a record holds.

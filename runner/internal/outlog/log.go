@@ -70,7 +70,7 @@ func Open(dir string) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Log{dir: dir}
+	l := &Log{dir: dir, limit: math.MaxInt64 - maxSegment} // its writer has applied the limit
 	for _, entry := range entries {
 		if !strings.HasSuffix(entry.Name(), segmentSuffix) {
 			continue
@@ -131,13 +131,20 @@ func (l *Log) Trouble() error { return l.trouble }
 // SetLimit changes how much is kept, and drops what is now too much.
 func (l *Log) SetLimit(limit int64) {
 	l.limit = limit
-	for l.DiskUsage() > limit && l.canDropOldest() {
+	l.trim(limit)
+}
+
+func (l *Log) trim(limit int64) {
+	for l.canDropOldest() && l.DiskUsage() > limit {
 		l.drop(0)
 	}
 }
 
 // Keep protects the output from offset on against the limit, in place of what it protected before.
-func (l *Log) Keep(offset uint64) { l.keep = offset }
+func (l *Log) Keep(offset uint64) {
+	l.keep = offset
+	l.trim(l.limit + l.segmentSize(false)) // the slack leaves the next roll a file to recycle
+}
 
 // DiskUsage is the size of the log's files.
 func (l *Log) DiskUsage() int64 { return l.usage(false) }
@@ -157,7 +164,7 @@ func (l *Log) usage(memory bool) (total int64) {
 // Append adds output to Stdout or Stderr, and reports whether that began a new segment.
 func (l *Log) Append(stream Kind, data []byte) (rolled bool) {
 	before := l.next
-	for chunk := range slices.Chunk(data, MaxRecord) {
+	for chunk := range slices.Chunk(data, int(min(maxRecord, l.segmentSize(false)))) {
 		l.write(stream, chunk)
 		l.end += uint64(len(chunk))
 		l.last().end = l.end
@@ -187,7 +194,7 @@ func (l *Log) Close() {
 }
 
 func (l *Log) write(kind Kind, payload []byte) {
-	if last := l.last(); last == nil || last.length >= l.segmentSize(last) {
+	if last := l.last(); last == nil || last.length >= l.segmentSize(last.memory != nil) {
 		l.roll()
 	}
 	for {
@@ -218,9 +225,9 @@ func (l *Log) writeFile(seg *segment, payload []byte) error {
 	return err
 }
 
-func (l *Log) segmentSize(seg *segment) int64 {
+func (l *Log) segmentSize(inMemory bool) int64 {
 	limit := l.limit
-	if seg.memory != nil {
+	if inMemory {
 		limit = memoryLimit
 	}
 	return min(max(limit/segmentsPerLog, minSegment), maxSegment)
@@ -234,7 +241,7 @@ func (l *Log) roll() {
 	scarce := len(l.segments) > 0 && l.freeSpace(l.dir) < diskReserve
 	recycled := false
 	for l.canDropOldest() {
-		if l.DiskUsage()+l.segmentSize(seg) <= l.limit {
+		if l.DiskUsage()+l.segmentSize(false) <= l.limit {
 			if !scarce || recycled {
 				break
 			}
