@@ -67,7 +67,7 @@ function licenses() {
 async function buildTests() {
   rmSync(".test", { recursive: true, force: true });
   await build({
-    entryPoints: ["test/*/*.test.ts"],
+    entryPoints: readdirSync("test", { recursive: true }).flatMap((name) => (name.endsWith(".test.ts") ? join("test", name) : [])),
     outbase: "test",
     outdir: ".test",
     bundle: true,

@@ -32,6 +32,8 @@ export interface Machine {
   sandbox: string;
   projects: string[] | null;
   grants: string[] | null;
+  /** Those of the grants that nobody has to ask for. */
+  standing_grants?: string[];
   problem?: string;
   last_seen?: string;
 }
@@ -192,7 +194,6 @@ export interface Proposal {
   project: string;
   agent: string;
   grants: string[] | null;
-  standing_grants?: string[];
   deletions?: string[];
   proposer: string;
   created_at: string;

@@ -3,6 +3,7 @@ import { hasCode } from "../api/error";
 import { get, onUnauthorized, post } from "../api/http";
 import { Retry } from "../api/retry";
 import type { Me } from "../api/types";
+import { keysUnder, save } from "./storage";
 
 /** Who is signed in: null for nobody, undefined until the relay has said. */
 export const me = signal<Me | null | undefined>(undefined);
@@ -38,4 +39,6 @@ onUnauthorized(() => void refreshAccount());
 export async function signOut() {
   await post("signout");
   me.value = null;
+  // What was typed here is not for the browser's next user.
+  for (const key of [...keysUnder("prompt:"), ...keysUnder("draft:")]) save(key, undefined);
 }

@@ -48,7 +48,7 @@ export function noteApproval(approval: Approval) {
 }
 
 function apply({ type, id = "", machine, session, approval }: RelayEvent) {
-  if (type === "machine" || type === "machine_removed") put(machines, id, machine);
+  if (type === "machine") put(machines, id, machine);
   if (type === "session" || type === "session_removed") put(sessions, id, session, ended);
   if (approval) noteApproval(approval);
 }

@@ -20,10 +20,12 @@ interface Wiring {
   writable: boolean;
   control: Signal<boolean>;
   status: (status: Status) => void;
+  /** Shows a line from the machine; an empty one takes it away. */
+  notice: (text: string) => void;
 }
 
 /** Joins an emulator to a session, until the function that it returns is called. */
-export function connect({ element, emulator, session, writable, control, status }: Wiring): () => void {
+export function connect({ element, emulator, session, writable, control, status, notice }: Wiring): () => void {
   const { terminal, fittingSize } = emulator;
   const pty = session.mode === "pty";
   const attachment = new Attachment({
@@ -34,7 +36,7 @@ export function connect({ element, emulator, session, writable, control, status 
     output: (_, bytes, done) => terminal.write(bytes, done),
     resized: emulator.resize,
     missed: (bytes) => terminal.write(`\r\n\x1b[0;2m[${count(bytes, "byte")} of output are no longer kept]\x1b[m\r\n`),
-    notice: (text) => toast(oneLine(text), true),
+    notice: (text) => notice(oneLine(text)),
     status,
   });
 
@@ -53,6 +55,7 @@ export function connect({ element, emulator, session, writable, control, status 
   terminal.onData((typed) => {
     send(encoder.encode(control.value ? withControl(typed) : typed));
     control.value = false;
+    notice("");
   });
   terminal.onBinary((report) => send(Uint8Array.from(report, (char) => char.charCodeAt(0))));
   if (writable) terminal.onKey(claimSize);

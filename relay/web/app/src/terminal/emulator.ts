@@ -78,8 +78,7 @@ export function createEmulator(element: HTMLElement, options: ITerminalOptions):
     resize: ({ cols, rows }) =>
       terminal.write("", () => {
         terminal.resize(cols, rows);
-        const room = fittingSize();
-        element.classList.toggle("foreign", cols > room.cols || rows > room.rows);
+        element.classList.toggle("tall", rows > fittingSize().rows);
       }),
     dispose() {
       stopFollowing();

@@ -12,29 +12,39 @@ const arrowSigns = [
   ["Right", "→"],
 ] as const;
 
-/** The keys that a phone's keyboard lacks. Ctrl holds for the next key. */
-export function KeyBar({ terminal, control }: { terminal: Terminal; control: Signal<boolean> }) {
-  const key = (sign: string, press: () => void, name = sign, pressed?: boolean) => (
-    // The terminal keeps the focus, or the keyboard would close at each tap.
-    <button key={name} type="button" aria-label={name} aria-pressed={pressed} onMouseDown={(event) => event.preventDefault()} onClick={press}>
+/**
+ * The keys that a phone's keyboard lacks. Ctrl holds for the next key. The bar
+ * is there before the terminal, which takes the room that is left.
+ */
+export function KeyBar({ terminal, control }: { terminal?: Terminal; control: Signal<boolean> }) {
+  const key = (sign: string, press: (terminal: Terminal) => void, name = sign, pressed?: boolean) => (
+    <button
+      key={name}
+      type="button"
+      aria-label={name}
+      aria-pressed={pressed}
+      // The terminal keeps the focus, or the keyboard would close at each tap.
+      onMouseDown={(event) => event.preventDefault()}
+      onClick={() => terminal && press(terminal)}
+    >
       {sign}
     </button>
   );
-  const holdControl = () => {
+  const holdControl = (target: Terminal) => {
     control.value = !control.value;
-    terminal.focus();
+    target.focus();
   };
   return (
     <div class="bar keys" role="toolbar" aria-label="Terminal keys">
-      {key("Esc", () => terminal.input("\x1b"))}
+      {key("Esc", (target) => target.input("\x1b"))}
       {key("Ctrl", holdControl, "Ctrl", control.value)}
-      {key("Tab", () => terminal.input("\t"))}
+      {key("Tab", (target) => target.input("\t"))}
       {arrowSigns.map(([arrow, sign]) =>
-        key(sign, () => terminal.input(arrowSequence(arrow, terminal.modes.applicationCursorKeysMode, control.value)), arrow),
+        key(sign, (target) => target.input(arrowSequence(arrow, target.modes.applicationCursorKeysMode, control.value)), arrow),
       )}
-      {key("Paste", () => orToast(paste(terminal)))}
-      {key("Text", () => openDialog(<SelectableText text={textOf(terminal)} />), "Select text")}
-      {[..."|~/-"].map((char) => key(char, () => terminal.input(char)))}
+      {key("Paste", (target) => orToast(paste(target)))}
+      {key("Text", (target) => openDialog(<SelectableText text={textOf(target)} />), "Select text")}
+      {[..."|~/-"].map((char) => key(char, (target) => target.input(char)))}
     </div>
   );
 }

@@ -3,6 +3,7 @@ import type { Terminal } from "@xterm/xterm";
 import { useEffect, useRef, useState } from "preact/hooks";
 import type { Session } from "../api/types";
 import { ended } from "../state/live";
+import { sentence } from "../text/format";
 import { Button } from "../ui/controls";
 import { LinkBanner, endOf, may } from "../views/session-parts";
 import type { Status } from "../wire/attachment";
@@ -35,6 +36,7 @@ function Screen({ session }: { session: Session }) {
   const control = useSignal(false);
   const [terminal, setTerminal] = useState<Terminal>();
   const [status, setStatus] = useState<Status>({ is: "connecting" });
+  const [notice, setNotice] = useState("");
   // Fixed at the start, so that the screen stays as it is when the session ends.
   const [writable] = useState(mode === "pty" && may(session, "write") && !ended(session));
 
@@ -43,7 +45,7 @@ function Screen({ session }: { session: Session }) {
     if (!element) return;
     const emulator = createEmulator(element, { convertEol: mode === "pipes", disableStdin: !writable });
     emulator.terminal.textarea?.setAttribute("aria-label", "Terminal. Control F6 leaves it.");
-    const disconnect = connect({ element, emulator, session: { id, machine, mode }, writable, control, status: setStatus });
+    const disconnect = connect({ element, emulator, session: { id, machine, mode }, writable, control, status: setStatus, notice: setNotice });
     setTerminal(emulator.terminal);
     if (writable) emulator.terminal.focus();
     return () => {
@@ -54,9 +56,18 @@ function Screen({ session }: { session: Session }) {
 
   return (
     <>
-      <LinkBanner status={status} machine={machine} />
-      <div class="screen" ref={screen} data-link={status.is} />
-      {terminal && writable && !ended(session) && <KeyBar terminal={terminal} control={control} />}
+      <div class="stage">
+        <div class="screen" ref={screen} data-link={status.is} />
+        <LinkBanner status={status} machine={machine} />
+        {status.is === "connecting" && <span class="spinner" role="status" aria-label="Connecting" />}
+        {notice && !ended(session) && (
+          <div class="remark" role="status">
+            <span>{sentence(notice)}</span>
+            <Button kind="quiet" icon="close" label="Dismiss" onClick={() => setNotice("")} />
+          </div>
+        )}
+      </div>
+      {writable && !ended(session) && <KeyBar terminal={terminal} control={control} />}
     </>
   );
 }

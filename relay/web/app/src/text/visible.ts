@@ -16,6 +16,11 @@ export function pieces(text: string): Piece[] {
     .filter((piece) => piece.text);
 }
 
+/** Whether prose holds such characters, besides those of emoji and the no-break space. */
+export function hidesText(prose: string): boolean {
+  return hidden.test(prose.replace(/\u00a0|(?<=\p{Extended_Pictographic})\ufe0f?\u200d?/gu, ""));
+}
+
 function escapeOf(char: string): string {
   if (char === "\r") return "\\r";
   const code = char.codePointAt(0) ?? 0;

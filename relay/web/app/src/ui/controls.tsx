@@ -13,13 +13,18 @@ interface ButtonProps {
   submit?: boolean;
   busy?: boolean;
   disabled?: boolean;
+  /** Takes the focus when it appears, in place of a control that went away. */
+  focused?: boolean;
   onClick?: () => void;
   children?: ComponentChildren;
 }
 
-export function Button({ kind, icon, label, submit, busy, disabled, onClick, children }: ButtonProps) {
+const takeFocus = (element: HTMLElement | null) => queueMicrotask(() => element?.focus());
+
+export function Button({ kind, icon, label, submit, busy, disabled, focused, onClick, children }: ButtonProps) {
   return (
     <button
+      ref={focused ? takeFocus : undefined}
       type={submit ? "submit" : "button"}
       class={`button ${kind ?? ""} ${children ? "" : "square"}`}
       aria-label={label}

@@ -3,7 +3,7 @@ import { useEffect, useId, useState } from "preact/hooks";
 import { newId } from "../api/id";
 import type { Ask, Decision, GrantInput, Outcome, Question } from "../api/types";
 import { quote } from "../text/shell";
-import { oneLine } from "../text/visible";
+import { hidesText, oneLine } from "../text/visible";
 import { Code, Diff, Exact } from "../ui/code";
 import { Button, Field, Form, Time, type Tone, now } from "../ui/controls";
 import { useAction } from "../ui/hooks";
@@ -72,7 +72,7 @@ function Subject({ ask, pending }: { ask: Ask; pending: boolean }) {
   const { kind, input, summary, diff, plan, questions } = ask;
   if (kind === "grant") return <GrantSubject input={input as GrantInput} />;
   if (questions?.length) return pending ? null : <Code text={questions.map(({ question }) => question).join("\n")} />;
-  if (plan) return <Markdown text={plan} />;
+  if (plan) return hidesText(plan) ? <Code text={plan} /> : <Markdown text={plan} />;
   const command = commandOf(input);
   const keys = Object.keys(fieldsOf(input));
   // The input is folded only where the rest of the card says all that it does.
@@ -150,7 +150,7 @@ function Answer({ ask, position, decide }: Pick<Props, "ask" | "position"> & Req
       ))}
       {ask.always && (
         <p class="hint verbatim">
-          Always allow covers, for this session: <Exact text={ask.always} />
+          Until the session ends, “Always allow” covers <Exact text={ask.always} />.
         </p>
       )}
       {reason !== undefined && <Field kind="prose" label="Why not, or what to do instead (optional)" value={reason} onInput={setReason} />}
@@ -171,7 +171,7 @@ function Answer({ ask, position, decide }: Pick<Props, "ask" | "position"> & Req
         </div>
       ) : (
         <div key="deny" class="actions">
-          <Button submit kind="danger" busy={action.busy}>
+          <Button submit focused kind="danger" busy={action.busy}>
             Deny
           </Button>
           <Button onClick={() => setReason(undefined)}>Back</Button>

@@ -28,7 +28,7 @@ export function Audit() {
     setFilter({ ...next });
     setPages([]);
   };
-  const field = (label: string, key: keyof typeof noFilter) => <Field label={label} value={draft[key]} onInput={(value) => setDraft({ ...draft, [key]: value.trim() })} />;
+  const field = (label: string, key: keyof typeof noFilter) => <Field label={label} placeholder="Any" value={draft[key]} onInput={(value) => setDraft({ ...draft, [key]: value.trim() })} />;
   return (
     <Page title="Audit">
       <Form onSubmit={() => apply(draft)}>

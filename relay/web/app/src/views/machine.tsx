@@ -12,7 +12,7 @@ import { useAction } from "../ui/hooks";
 import { Facts, Page, Row, Section } from "../ui/layout";
 import { Empty, Failure, Notice, Skeleton } from "../ui/states";
 import { SessionList, openSessions } from "./session-parts";
-import { StartButton, StartDialog } from "./start";
+import { StartButton, StartDialog, requestableGrants } from "./start";
 
 export function MachineBadge({ machine: { online, problem } }: { machine: Machine }) {
   if (online && problem) return <Badge tone="bad">Policy error</Badge>;
@@ -28,7 +28,7 @@ export function MachinePage({ name }: { name: string }) {
       </Page>
     );
   }
-  const { online, owner, os, arch, version, sandbox, projects, grants, problem, last_seen: lastSeen } = machine;
+  const { online, owner, os, arch, version, sandbox, projects, standing_grants: standing, problem, last_seen: lastSeen } = machine;
   const running = openSessions.value.filter((session) => session.machine === name);
   return (
     <Page title={name} back={href()} actions={online && <StartButton machine={name} />}>
@@ -42,7 +42,8 @@ export function MachinePage({ name }: { name: string }) {
           <MachineBadge machine={machine} />
         </Row>
         <Row icon="shield" tone={sandbox === "off" ? "warn" : undefined} title="Sandbox" detail={oneLine(sandbox) || "Not reported yet"} />
-        <Row icon="key" title="Grants" detail={oneLine(grants?.join(", ") ?? "") || "None"} />
+        <Row icon="key" title="Grants on request" detail={oneLine(requestableGrants(machine).join(", ")) || "None"} />
+        {standing && <Row icon="key" title="Standing grants" detail={oneLine(standing.join(", "))} />}
       </ul>
       {!!projects?.length && (
         <Section title="Projects">

@@ -2,7 +2,7 @@ import { useCallback, useState } from "preact/hooks";
 import { get, path, post } from "../api/http";
 import type { PlanVersion, Proposal } from "../api/types";
 import { href } from "../router";
-import { proposals, syncs } from "../state/live";
+import { machines, proposals, syncs } from "../state/live";
 import { type DiffLine, compareLines } from "../text/diff";
 import { sentence } from "../text/format";
 import { oneLine } from "../text/visible";
@@ -73,6 +73,7 @@ function Review({ proposal, changed }: { proposal: Proposal; changed: () => void
   const { id, state, machine, project, agent, proposer, session, reason, decided_by: decidedBy } = proposal;
   const act = (verb: string, body?: object) => post(path`proposals/${id}/${verb}`, body).then(changed);
   const open = state === "planning" || state === "planned" || state === "refused";
+  const standing = machines.value.get(machine)?.standing_grants;
   const reject = (
     <Confirm title="Reject this proposal?" verb="Reject" work={() => act("reject")}>
       <p>Nothing runs. {proposer} learns that it was rejected, and no more.</p>
@@ -102,7 +103,8 @@ function Review({ proposal, changed }: { proposal: Proposal; changed: () => void
             </a>
           )}
         </Row>
-        <Row icon="key" title="Grants" detail={oneLine([...(proposal.grants ?? []), ...(proposal.standing_grants ?? []).map((grant) => `${grant} (always on)`)].join(", ")) || "None"} />
+        <Row icon="key" title="Grants asked for" detail={oneLine(proposal.grants?.join(", ") ?? "") || "None"} />
+        {standing && <Row icon="key" title="The machine's standing grants, where they apply" detail={oneLine(standing.join(", "))} />}
         {proposal.deletions && <Row icon="trash" tone="bad" title="Deletes without asking again" detail={oneLine(proposal.deletions.join(", "))} />}
       </ul>
       <details class="more">

@@ -17,7 +17,7 @@ import { query } from "../wire/query";
 import { InboxCard, pendingApprovals } from "./approval";
 import { SessionBadge, endOf, factsOf, fetchRecording, may, titleOf } from "./session-parts";
 import { ShareDialog } from "./share";
-import { Grants, useSessionId } from "./start";
+import { Grants, requestableGrants, useSessionId } from "./start";
 
 // Each is a bundle of its own, which the first screen does without.
 const terminalView = () => import("../terminal/view");
@@ -35,12 +35,13 @@ async function fetchSession(id: string, tries = 4): Promise<Session> {
 }
 
 export function SessionPage({ id }: { id: string }) {
-  const loaded = useLoad(useCallback(() => fetchSession(id), [id]), syncs.value);
-  const session = sessions.value.get(loaded.value?.id ?? id) ?? loaded.value;
+  const loaded = useLoad(useCallback(() => fetchSession(id), [id]), `${syncs.value} ${sessions.value.has(id)}`);
+  const gone = hasCode(loaded.error, "not_found");
+  const session = sessions.value.get(loaded.value?.id ?? id) ?? (gone ? undefined : loaded.value);
   if (session) return <Opened session={session} />;
   return (
     <Page title="Session" back={href()}>
-      <Await loaded={loaded}>{() => null}</Await>
+      <Await loaded={{ ...loaded, value: undefined }}>{() => null}</Await>
     </Page>
   );
 }
@@ -133,7 +134,7 @@ async function download({ id, machine }: Session) {
 }
 
 export function Restart({ session, suggested = [] }: { session: Session; suggested?: string[] }) {
-  const offered = (machines.value.get(session.machine)?.grants ?? []).filter((grant) => !session.grants?.includes(grant));
+  const offered = requestableGrants(machines.value.get(session.machine)).filter((grant) => !session.grants?.includes(grant));
   // What the agent suggests is untrusted, so nothing is ticked unless it is the one choice.
   const [grants, setGrants] = useState(suggested.length === 1 ? offered.filter((grant) => grant === suggested[0]) : []);
   const withId = useSessionId();
@@ -147,6 +148,7 @@ export function Restart({ session, suggested = [] }: { session: Session; suggest
     <Confirm title={`${verb} the agent`} verb={verb} kind="primary" work={() => withId(grants, restart).then((id) => go("sessions", id))}>
       <p>The conversation goes on in a new sandbox{session.grants?.length ? `, which keeps ${oneLine(session.grants.join(", "))}` : ""}.</p>
       <Grants offered={offered} chosen={grants} onChange={setGrants} />
+      {offered.length === 0 && <p class="hint">The machine's policy has no further grant to ask for.</p>}
     </Confirm>
   );
 }

@@ -53,16 +53,21 @@ function Notifications() {
     if (error) throw new Error(error);
     toast("Sent");
   };
+  const current = loaded.value;
+  const testButton = current?.is === "on" && (
+    <Button kind="quiet" onClick={() => change(() => test(current.target))}>
+      Send a test
+    </Button>
+  );
   return (
-    <Section title="Notifications">
+    <Section title="Notifications" action={testButton}>
       <Await loaded={loaded}>
         {(state) =>
           state.is === "impossible" ? (
             <Notice icon="bell">{state.why}</Notice>
           ) : (
             <ul class="list">
-              <Row icon="bell" tone={state.is === "on" ? "good" : undefined} title="On this device" detail="When an approval or a plan waits, and when an agent has finished">
-                {state.is === "on" && <Button onClick={() => change(() => test(state.target))}>Test</Button>}
+              <Row icon="bell" tone={state.is === "on" ? "good" : undefined} title="On this device" detail="Approvals, plans and finished turns">
                 <Button kind={state.is === "on" ? undefined : "primary"} busy={action.busy} onClick={() => change(state.is === "on" ? () => disablePush(state.target) : enablePush)}>
                   {state.is === "on" ? "Turn off" : "Turn on"}
                 </Button>
@@ -137,7 +142,7 @@ function AddPasskey({ added }: { added: () => Promise<void> }) {
   );
 }
 
-const allDevices = () => list<Device>("devices");
+const allDevices = async () => (await list<Device>("devices")).toSorted((a, b) => Number(b.current) - Number(a.current));
 
 function Devices() {
   const loaded = useLoad(allDevices);

@@ -14,7 +14,7 @@ import { useAction, useLoad } from "../ui/hooks";
 import { Facts, Row } from "../ui/layout";
 import { Await, Empty, Failure } from "../ui/states";
 import { query } from "../wire/query";
-import { agentName, placeOf } from "./session-parts";
+import { agentName } from "./session-parts";
 
 type Kind = "shell" | "claude" | "codex" | "resume";
 
@@ -148,7 +148,7 @@ function Fresh({ kind, machine, project, started }: StartProps & { kind: Kind; m
         <summary>Name and grants</summary>
         <div class="stack">
           <Field label="Name" value={name} onInput={setName} />
-          <Grants offered={machine.grants ?? []} chosen={grants} onChange={setGrants} />
+          <Grants offered={requestableGrants(machine)} chosen={grants} onChange={setGrants} />
         </div>
       </details>
       <Failure error={action.error} />
@@ -157,6 +157,10 @@ function Fresh({ kind, machine, project, started }: StartProps & { kind: Kind; m
       </Button>
     </Form>
   );
+}
+
+export function requestableGrants(machine?: Machine): string[] {
+  return machine?.grants?.filter((grant) => !machine.standing_grants?.includes(grant)) ?? [];
 }
 
 export function Grants({ offered, chosen, onChange }: { offered: string[]; chosen: string[]; onChange: (chosen: string[]) => void }) {
@@ -204,7 +208,7 @@ function Conversations({ machine, project, started }: StartProps & { machine: st
                   icon="agent"
                   tone={past.session ? "good" : undefined}
                   title={oneLine(past.title) || "Untitled"}
-                  detail={<Facts of={[agentName(past.agent), placeOf(past), past.session ? "open now" : <Time key="time" at={past.updated_at} />]} />}
+                  detail={<Facts of={[agentName(past.agent), oneLine(past.cwd.split("/").at(-1) ?? "").replace(/^\.$/, ""), past.session ? "open now" : <Time key="time" at={past.updated_at} />]} />}
                   onClick={() => resume(past)}
                 >
                   {action.busy && resuming === past.id && <span class="spinner" role="status" aria-label="Resuming" />}

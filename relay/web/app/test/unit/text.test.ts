@@ -5,11 +5,12 @@ import { arrowSequence, withControl } from "../../src/terminal/keys";
 import { compareLines, parseDiff } from "../../src/text/diff";
 import { clock, dollars, relativeTime } from "../../src/text/format";
 import { quote, split } from "../../src/text/shell";
-import { oneLine, pieces, safeLink, withoutAnsi } from "../../src/text/visible";
+import { hidesText, oneLine, pieces, safeLink, withoutAnsi } from "../../src/text/visible";
 
 test("characters that hide or reorder text show as escapes", () => {
   assert.equal(oneLine("a\u202eb\u200bc\x1bd\re\u00a0f\u{e0041}\ufe0f\u3164\ud800"), "a\\u202eb\\u200bc\\x1bd\\re\\u00a0f\\U000e0041\\ufe0f\\u3164\\ud800");
   assert.deepEqual(pieces("日本語 é\n\t🙂"), [{ text: "日本語 é\n\t🙂", escape: false }]);
+  assert.deepEqual(["\u26a0\ufe0f mind\u00a0this", "a\u202eb", "a\u200db"].map(hidesText), [false, true, true]);
 });
 
 test("a link leads only to the web or to mail", () => {
