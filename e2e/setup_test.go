@@ -150,7 +150,8 @@ func TestFromEnrollingToLeaving(t *testing.T) {
 	testkit.Eventually(t, "the session to be reached again", func() bool {
 		send := alice.Farhand(t, "send", id)
 		send.Stdin = strings.NewReader("9\n")
-		return harness.Run(t, send).Status == 0
+		harness.Run(t, send) // the link may be changing over, so the session's end is what counts
+		return !strings.Contains(a.runner("status").Stdout, id)
 	})
 	assert.Equal(t, 9, alice.Run(t, "wait", id).Status)
 
@@ -204,6 +205,7 @@ func TestUp(t *testing.T) {
 
 	assert.Equal(t, "hi", harness.Must(t, up("--", "echo", "hi")))
 	assert.False(t, running(), "it stops what it started")
+	assertEnds(t, harness.Run(t, a.command("farhand", "doctor")), 1, "start it with farhand up")
 	sub := filepath.Join(a.project, "sub")
 	require.NoError(t, os.Mkdir(sub, 0o755))
 	again := up("--", "sh", "-c", "pwd; cat; exit 3")

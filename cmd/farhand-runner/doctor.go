@@ -67,7 +67,11 @@ func (c *checkup) relays(ctx context.Context) {
 		c.Fail("enroll", errNotEnrolled())
 	}
 	for _, e := range all {
-		c.Relay(ctx, e.Relay())
+		if cli.Stopped(e.URL) {
+			c.Warn("relay", "your own relay at "+e.URL+" is not running", "start it with farhand up, or forget it: farhand-runner unenroll --force "+e.URL)
+		} else {
+			c.Relay(ctx, e.Relay())
+		}
 	}
 	if len(all) > 0 {
 		c.runner(ctx)
@@ -96,6 +100,8 @@ func (c *checkup) runner(ctx context.Context) {
 	for _, l := range report.Links {
 		if l.Connected {
 			c.OK("link", "%s as %q", l.URL, l.Machine)
+		}
+		if l.Connected || cli.Stopped(l.URL) {
 			continue
 		}
 		c.Fail("link", problem("if the relay has removed this machine, run farhand-runner enroll; if only this shell reaches the relay, run farhand-runner service install from it",

@@ -32,6 +32,12 @@ func MarkServing() (release func()) {
 	return func() { f.Close() }
 }
 
+// Stopped reports whether url is that of this account's own relay, which is not running.
+func Stopped(url string) bool {
+	last, serving := Served()
+	return url == last && !serving
+}
+
 // Served returns the URL that this account's relay served last, and whether it still does.
 func Served() (url string, serving bool) {
 	path, err := servedFile()
