@@ -10,8 +10,8 @@ import (
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
-	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/files"
+	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/sandbox"
 	"github.com/farhand/farhand/runner/session"
 )

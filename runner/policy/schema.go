@@ -69,17 +69,12 @@ func (r *reader) grant(name string) visitor {
 			"network":          single(r, &g.Network, boolean),
 			"hosts":            list(&g.Hosts, checked(sandbox.CheckHost)),
 			"ports":            list(&g.Ports, integer(1, 65535)),
-			"sockets":          list(&g.Sockets, socketKind),
-			"optional_sockets": list(&g.OptionalSockets, socketKind),
+			"sockets":          list(&g.Sockets, oneOf(sandbox.SocketKinds()...)),
+			"optional_sockets": list(&g.OptionalSockets, oneOf(sandbox.SocketKinds()...)),
 			"env":              list(&g.Env, quoted(parseVariablePattern)),
 			"set":              r.variables(g.Set),
 		})(n, key)
 	}
-}
-
-func socketKind(n *node) (string, error) {
-	kind, err := oneOf(sandbox.SocketKinds()...)(n)
-	return string(kind), err
 }
 
 func (r *reader) projects(n *node, key string) error {
