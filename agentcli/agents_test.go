@@ -163,8 +163,9 @@ func TestInterruptAndResume(t *testing.T) {
 		require.Len(t, listed, 1)
 		require.Equal(t, agent.Conversation{ID: id, Agent: d.agent, Title: "the first words @@say one", Cwd: d.path("sub"), UpdatedAt: listed[0].UpdatedAt}, listed[0])
 
-		// The resumed conversation is in its own folder, and is told of its new box.
+		// The resumed conversation is in its own folder, and is told of its new box and guidance.
 		d.describeBox("a-later-grant")
+		writeFile(t, d.path("AGENTS.md"), strings.Repeat("LATER-GUIDANCE\n", 1000))
 		c = startClient(t, Config{Options: agent.Options{Agent: d.agent, ApprovalTimeout: time.Millisecond}, Continue: true, Dir: d.project, Env: d.env})
 		resumed := c.next(agent.TypeConversation)
 		require.Equal(t, []string{id, d.path("sub")}, []string{resumed.ConversationID, resumed.Cwd})
@@ -172,6 +173,7 @@ func TestInterruptAndResume(t *testing.T) {
 		require.Contains(t, result.Summary, "say one | hang")
 		require.Equal(t, "last", c.last(agent.TypeHistory).Text)
 		require.Contains(t, d.lastRequest(), "a-later-grant")
+		require.Equal(t, 1000, strings.Count(d.lastRequest(), "LATER-GUIDANCE"))
 		require.Equal(t, first.Usage, result.Usage)
 		if d.agent == agent.Claude {
 			require.Positive(t, *first.CostUSD)

@@ -262,6 +262,12 @@ func TestAgentSetupDoctorAndWrongTurns(t *testing.T) {
 	require.Equal(t, 1, unknown.Status)
 	require.Contains(t, unknown.Stderr, "farhand conversations")
 
+	// One turn still takes answers, and says how to give them.
+	oneTurn := harness.Start(t, w.Farhand(t, "agent", "m", "codex", "-p", "@@sh touch x"))
+	oneTurn.Expect(t, "to answer: farhand approve")
+	agentWorld{World: w}.answer(t, "touch x", "approve")
+	require.Zero(t, oneTurn.Wait(t).Status)
+
 	piped := w.Farhand(t, "agent", "m", "codex")
 	piped.Stdin = strings.NewReader("@@say one\n" + `{"type":"prompt","text":"@@say two"}` + "\n")
 	require.Equal(t, "one\ntwo", harness.Must(t, piped))

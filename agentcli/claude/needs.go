@@ -48,7 +48,7 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 	effective := slices.Concat(env, owner.environ())
 	in := func(name string) string { return filepath.Join(dir, name) }
 	needs := driver.Needs{
-		URLs:        []string{"https://api.anthropic.com", "https://platform.claude.com"}, // the second renews a login
+		URLs:        []string{cmp.Or(effective.Get("ANTHROPIC_BASE_URL"), "https://api.anthropic.com")},
 		Secrets:     append(slices.Clone(keyVariables), "ANTHROPIC_CUSTOM_HEADERS"),
 		Set:         map[string]string{},
 		State:       dir,
@@ -58,9 +58,6 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 		Blank:       map[string]string{in("settings.json"): "{}\n", in("CLAUDE.md"): ""},
 		Settings:    []string{in("settings.json"), in("CLAUDE.md")},
 		LoginHint:   loginHint,
-	}
-	if gateway := effective.Get("ANTHROPIC_BASE_URL"); gateway != "" {
-		needs.URLs[0] = gateway
 	}
 	for _, name := range []string{"skills", "agents", "commands", "hooks", "plugins", "rules"} {
 		needs.Settings, needs.Blank[in(name)+"/"] = append(needs.Settings, in(name)), ""
@@ -86,7 +83,7 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 	case i >= 0:
 		needs.Login = "$" + keyVariables[i]
 	case noSubscription == nil:
-		needs.Login = in(".credentials.json")
+		needs.Login, needs.URLs = in(".credentials.json"), append(needs.URLs, "https://platform.claude.com") // which renews it
 	case stored.PrimaryAPIKey != "": // that file tells of every project, so it is shown only when it is the login
 		needs.Login, needs.Settings = global, append(needs.Settings, global)
 	}

@@ -21,7 +21,7 @@ func (Agent) Prepare(launch driver.Launch, host driver.Host) (driver.Command, dr
 	if err != nil {
 		return driver.Command{}, nil, err
 	}
-	s := &session{launch: launch, host: host, config: config, calls: map[int]func(message){}, items: map[string]item{}}
+	s := &session{launch: launch, host: host, config: config, context: object{}, calls: map[int]func(message){}, items: map[string]item{}}
 	var rest []string
 	s.model, rest = takeModel(launch.Args)
 	if launch.Plan && len(rest) > 0 {

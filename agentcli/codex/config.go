@@ -116,12 +116,10 @@ func (Agent) Needs(env driver.Env) (driver.Needs, error) {
 		gateway = c.OpenAIURL
 	}
 	needs.URLs = []string{cmp.Or(gateway, "https://api.openai.com")}
-	if c.usesOpenAILogin() {
-		needs.URLs = append(needs.URLs, cmp.Or(c.ChatGPTURL, "https://chatgpt.com"), "https://auth.openai.com")
-	}
 	switch i := slices.IndexFunc(needs.Secrets, func(name string) bool { return env.Get(name) != "" }); {
 	case c.usesOpenAILogin() && hasStoredLogin(env):
 		needs.Login = in("auth.json")
+		needs.URLs = append(needs.URLs, cmp.Or(c.ChatGPTURL, "https://chatgpt.com"), "https://auth.openai.com")
 	case i >= 0:
 		needs.Login = "$" + needs.Secrets[i]
 	case len(needs.Secrets) == 0:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"strings"
 
@@ -20,6 +21,7 @@ type session struct {
 	apiKey   string
 	model    string
 	thread   string
+	context  object
 	lastCall int
 	calls    map[int]func(message)
 	counted  tokens // codex repeats its last figures after an interrupt and a resume
@@ -80,8 +82,10 @@ func (s *session) openThread(json.RawMessage) {
 		s.host.Emit(agent.Event{Type: agent.TypeNotice, Message: err.Error()})
 	}
 	method, params := "thread/start", s.threadParams(instructions)
+	s.addContext("farhand_sandbox", s.launch.Box)
 	if s.launch.Resume != "" {
 		method, params["threadId"], params["excludeTurns"] = "thread/resume", s.launch.Resume, true
+		s.addContext("project_instructions", instructions)
 	}
 	s.step(method, params, func(result json.RawMessage) {
 		opened, _ := decode[struct {
@@ -91,6 +95,22 @@ func (s *session) openThread(json.RawMessage) {
 		s.thread, s.model = opened.Thread.ID, opened.Model
 		s.host.Ready(s.thread, s.model)
 	})
+}
+
+// contextPart is below the 1,000 tokens at which codex cuts one entry of a turn's context.
+const contextPart = 3500
+
+// addContext adds text that goes with every turn, and that codex passes on once. A resumed thread
+// takes no new instructions in any other way, and revokes the AGENTS.md that it had at the desk.
+func (s *session) addContext(name, text string) {
+	for part := 1; text != ""; part++ {
+		size := len(text)
+		if size > contextPart {
+			size = cmp.Or(strings.LastIndexAny(text[:contextPart], " \n")+1, contextPart)
+		}
+		s.context[fmt.Sprintf("%s_%03d", name, part)] = object{"kind": "application", "value": text[:size]}
+		text = text[size:]
+	}
 }
 
 func (s *session) Prompt(in agent.Input) {
@@ -108,11 +128,7 @@ func (s *session) Prompt(in agent.Input) {
 func textInput(text string) []object { return []object{{"type": "text", "text": text}} }
 
 func (s *session) startTurn(input []object) {
-	// The box is context of the turn, because a resumed thread keeps the instructions that it began with.
-	params := object{
-		"threadId": s.thread, "input": input,
-		"additionalContext": object{"farhand": object{"kind": "application", "value": s.launch.Box}},
-	}
+	params := object{"threadId": s.thread, "input": input, "additionalContext": s.context}
 	if s.planned = s.planned || s.planning; s.planned || s.launch.Resume != "" {
 		mode, settings := "default", object{"model": s.model}
 		if s.planning {

@@ -53,7 +53,7 @@ func (c *chat) close(outcome agent.Event) {
 	}
 }
 
-// asking returns the line that offers the choices, and the editor's label if there is text to type.
+// asking returns the lines that offer the choices, and the editor's label if there is text to type.
 func (c *chat) asking() (question, label string) {
 	request := c.requests[0]
 	c.answer.drawn = true
@@ -69,11 +69,11 @@ func (c *chat) asking() (question, label string) {
 	case !c.editor.empty():
 		return "an approval waits: send your message, or clear it with Ctrl-U", "> "
 	}
-	question = "allow " + glance(request.Tool) + " " + text.Shorten(glance(request.Summary), 40) + "?  [y]es  "
+	question = "allow " + glance(request.Tool) + " " + text.Shorten(glance(request.Summary), 60) + "?\n[y]es  "
 	if request.Always != "" {
-		question += "[a]lways (" + glance(request.Always) + ")  "
+		question += "[a]lways (" + text.Line(request.Always) + ")  "
 	}
-	return question + "[n]o  [r] no, with a reason  [v]iew input", ""
+	return question + "[n]o  [r]efuse and say why  [v]iew", ""
 }
 
 // answerKey reports whether the key belonged to the open request.

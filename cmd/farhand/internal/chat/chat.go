@@ -204,8 +204,10 @@ func (c *chat) onEvent(e agent.Event) {
 }
 
 func (c *chat) mayPrompt() bool {
-	return !c.View && !c.OneTurn && c.Session.Access != "view" && c.Session.Access != "approve"
+	return c.mayInterrupt() && !c.OneTurn
 }
+
+func (c *chat) mayInterrupt() bool { return c.mayAnswer() && c.Session.Access != "approve" }
 
 func (c *chat) mayAnswer() bool { return !c.View && c.Session.Access != "view" }
 
@@ -231,7 +233,10 @@ func (c *chat) draw() {
 	if len(c.requests) > 0 && c.mayAnswer() {
 		var question string
 		question, label = c.asking()
-		lines, typing = append(lines, liveLine{yellow, question}), label != ""
+		for line := range strings.SplitSeq(question, "\n") {
+			lines = append(lines, liveLine{yellow, line})
+		}
+		typing = label != ""
 	}
 	if !typing {
 		c.screen.draw(lines, len(lines)-1, len(lines[len(lines)-1].text))

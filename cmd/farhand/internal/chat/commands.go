@@ -18,18 +18,17 @@ import (
 
 const maxOutbox = 256
 
-const help = `Enter            send; during a turn, queue    Alt-Enter, Ctrl-J   new line
-Ctrl-C           interrupt the turn            Up, Down            earlier messages
-Ctrl-] d         leave it running (/detach)    Ctrl-D              end the session (/exit)
-/mode MODE       default, accept-edits, plan or allow-all
-/grant NAME...   go on in a new box that has these grants too
-/image FILE      attach a local picture to the next message
-/handoff         end here, and print the command that goes on at the machine
+const help = `Enter        send; during a turn, queue
+Alt-Enter    a new line (also Ctrl-J)
+Up, Down     earlier messages
+Ctrl-C       interrupt the turn
+Ctrl-D       end the session (/exit)
+Ctrl-] d     leave it running (/detach)
+/mode MODE   default, accept-edits, plan or allow-all
+/grant NAME  go on in a new box that has this grant too
+/image FILE  attach a local picture to the next message
+/handoff     end here, to go on at the machine
 Any other /command goes to the agent.`
-
-func (c *chat) mayInterrupt() bool {
-	return !c.View && c.Session.Access != "view" && c.Session.Access != "approve"
-}
 
 func (c *chat) onTyped(typed []byte) {
 	for _, k := range c.keyboard.read(typed) {
