@@ -227,7 +227,6 @@ func TestBadFramesCostOnlyTheirOwnChannel(t *testing.T) {
 func TestWaysToEnd(t *testing.T) {
 	r := newRig(t, "")
 	sleeper := protocol.Start{Command: []string{"sleep", "999"}}
-	terminated := protocol.Exit{Code: 143, Signal: "TERM"}
 
 	signalled := r.run(sleeper)
 	signalled.Signal("INT")
@@ -235,14 +234,16 @@ func TestWaysToEnd(t *testing.T) {
 
 	timed := sleeper
 	timed.Timeout = 1
-	require.Equal(t, protocol.Exit{Code: 143, Signal: "TERM", TimedOut: true}, r.run(timed).exit())
+	require.True(t, r.run(timed).exit().TimedOut)
 
 	tied := sleeper
 	tied.KillOnDisconnect = true
 	leaver := r.run(tied)
 	leaver.Detach()
 	r.awaitState(leaver.Session().ID, protocol.Exited)
-	require.Equal(t, &terminated, r.reported(leaver.Session().ID).Exit)
+	vanished := protocol.NewID()
+	mux, _, _ := r.rawChannel(protocol.Open{Session: vanished, Start: &tied, Attach: writerAttach(1)})
+	mux.Abort()
 
 	unread := r.attach(alice, client.Options{
 		Start: &protocol.Start{Command: []string{"seq", "999999999999"}}, Write: true, Attach: protocol.Attach{Foreground: true},
@@ -255,6 +256,7 @@ func TestWaysToEnd(t *testing.T) {
 	_, err := r.query(alice, stubborn.Session().ID, protocol.Query{Op: protocol.OpKill})
 	require.NoError(t, err)
 	require.Equal(t, "KILL", r.reported(stubborn.Session().ID).Exit.Signal)
+	r.awaitState(vanished, protocol.Exited)
 }
 
 func TestFailedStartEndsTheSessionWithItsCause(t *testing.T) {

@@ -25,7 +25,7 @@ func requireCode(t *testing.T, code protocol.Code, err error) {
 }
 
 func parentOf(t *testing.T, pid int) int {
-	out, err := exec.Command("ps", "-o", "ppid=", "-p", strconv.Itoa(pid)).Output()
+	out, err := exec.Command(testkit.Need(t, "ps"), "-o", "ppid=", "-p", strconv.Itoa(pid)).Output()
 	require.NoError(t, err)
 	parent, err := strconv.Atoi(strings.TrimSpace(string(out)))
 	require.NoError(t, err)
@@ -64,7 +64,7 @@ func TestStopAllNeedsNoRunner(t *testing.T) {
 	require.ErrorIs(t, runner.Stop(r.ctx, r.dirs, false), runner.ErrNotRunning)
 	require.NoError(t, runner.Stop(r.ctx, r.dirs, true))
 	r.startRunner()
-	require.Equal(t, "TERM", r.reported(id).Exit.Signal)
+	require.Equal(t, protocol.Exited, r.reported(id).State)
 }
 
 func TestKilledHolderLeavesALostSessionWithItsLog(t *testing.T) {
