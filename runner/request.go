@@ -67,7 +67,7 @@ func (r *runner) connectSession(ctx context.Context, req *request) (*link.Link, 
 		}
 		return r.serveHere(acknowledge), nil
 	}
-	if !started && !req.is(protocol.OpDecide) && (req.Attach == nil || req.Attach.Attempt <= 1) {
+	if !started && !req.is(protocol.OpDecide) {
 		r.noteOpened(req)
 	}
 	return r.dialSession(ctx, req.entry)

@@ -113,6 +113,7 @@ func TestWhoMayReachASession(t *testing.T) {
 		requireCode(t, protocol.CodeForbidden, err)
 	}
 	require.False(t, r.attach(guest, client.Options{Session: info.ID, Write: true}).Writable())
+	require.Regexp(t, `"opened".*"carol".*"view"`, r.journal())
 
 	other := r.enroll()
 	require.NoError(t, runner.Reload(r.ctx, r.dirs))
