@@ -127,6 +127,12 @@ func (w *bwrap) mount(p *place) error {
 		w.add("--ro-bind-data", w.pass(empty), p.path)
 	case p.access == throwaway:
 		w.add("--overlay-src", p.source, "--tmp-overlay", p.path)
+	case p.why == system && !p.dir && w.around(p.path) == nil && filepath.Base(p.path) != "resolv.conf":
+		// Copying a small file into the root costs less than a mount. The name
+		// servers are left out, because they change as a laptop moves.
+		if f, err := os.Open(p.source); err == nil {
+			w.add("--perms", "0644", "--file", w.pass(f), p.path)
+		}
 	case p.why == system:
 		w.add("--ro-bind", p.source, p.path)
 	default:

@@ -19,6 +19,7 @@ import (
 func selfPath() string { return "/proc/self/exe" }
 
 func prepareShim() error {
+	_ = os.WriteFile("/proc/self/comm", []byte("farhand-shim"), 0) // or top would show a descriptor's number
 	// One inherited descriptor of a folder would reach the machine's whole tree.
 	if unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil {
 		if err := closeOnExecAll("/proc/self/fd"); err != nil {
