@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/charmbracelet/x/ansi"
 	"golang.org/x/term"
 
 	"github.com/farhand/farhand/protocol/text"
@@ -16,6 +15,7 @@ import (
 const (
 	redrawEvery = 100 * time.Millisecond
 	barCells    = 20
+	eraseRest   = "\x1b[K"
 )
 
 // progressBar keeps one line of stderr up to date.
@@ -49,7 +49,7 @@ func (b *progressBar) finish(p transfer.Progress) {
 // clear makes room for a notice.
 func (b *progressBar) clear() {
 	if b.showing {
-		fmt.Fprint(os.Stderr, "\r"+ansi.EraseLineRight)
+		fmt.Fprint(os.Stderr, "\r"+eraseRest)
 		b.showing = false
 	}
 }
@@ -67,11 +67,12 @@ func (b *progressBar) draw(p transfer.Progress) {
 		figures += fmt.Sprintf(", %d/%d files", p.Files, p.TotalFiles)
 	}
 	width, _, err := term.GetSize(int(os.Stderr.Fd()))
-	if err != nil || width < 2 {
+	if err != nil || width < 10 {
 		width = 80
 	}
-	name := ansi.Truncate(b.name, max(width-1-len(figures), 8), "…")
-	fmt.Fprint(os.Stderr, "\r"+ansi.Truncate(name+figures, width-1, "")+ansi.EraseLineRight)
+	// No character takes more cells than bytes, so this line never wraps.
+	name := text.Shorten(b.name, max(width-1-len(figures), 8))
+	fmt.Fprint(os.Stderr, "\r"+text.Shorten(name+figures, width-1)+eraseRest)
 }
 
 func byteSize(n float64) string {

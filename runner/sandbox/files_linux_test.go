@@ -174,6 +174,8 @@ func TestGuardPlantedLinkChoosesNothing(t *testing.T) {
 	f.host("ln -s ../private vendor; ln -s private ../dotfile")
 	_, _, err := f.with(func(s *Spec) { s.Read = []string{s.Project + "/vendor"} }).start(shell("true"))
 	require.ErrorContains(t, err, "leads out of a folder that sessions can write")
+	_, _, err = f.with(func(s *Spec) { s.Own = []string{s.Project + "/vendor"} }).start(shell("true"))
+	require.ErrorContains(t, err, "which a session could replace")
 	require.Equal(t, "canary", f.with(func(s *Spec) { s.Read = []string{s.Home + "/dotfile"} }).sh("cat ~/dotfile/canary"))
 }
 

@@ -79,7 +79,7 @@ func newLayout(spec Spec) (*layout, error) {
 	if !filepath.IsAbs(spec.Home) || !filepath.IsAbs(spec.Store) {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "a sandbox needs the absolute paths of a home folder and a store")
 	}
-	for _, step := range []func() error{l.addNamed, l.addPrivate, l.addSockets, l.subtract, l.search, l.checkGaps} {
+	for _, step := range []func() error{l.addNamed, l.addPrivate, l.addSockets, l.subtract, l.checkOwnLinks, l.search, l.checkGaps} {
 		if err := step(); err != nil {
 			return nil, err
 		}
@@ -247,6 +247,20 @@ func (l *layout) subtract() error {
 		outer := l.around(p.path)
 		if p.isHost() && outer != nil && outer.isHost() && (outer.access == p.access || outer.access == writable) && p.path != l.root {
 			delete(l.places, p.path)
+		}
+	}
+	return nil
+}
+
+// checkOwnLinks refuses a box that could replace a link on the way to Farhand's
+// own files, and so put a policy of its own in their place.
+func (l *layout) checkOwnLinks() error {
+	for _, path := range l.spec.Own {
+		for _, link := range resolve(path).links {
+			if p := l.at(link.path); p != nil && p.isHost() && p.access == writable {
+				return protocol.Errorf(protocol.CodeForbidden, "Farhand's own %s is reached through the link %s, which a session could replace", path, link.path).
+					WithHint("choose a project that does not contain the link, or move Farhand's files with FARHAND_HOME")
+			}
 		}
 	}
 	return nil
