@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 )
 
@@ -214,13 +215,17 @@ func TestSwappedLinkNeverLeadsOut(t *testing.T) {
 	defer swapping.Wait()
 	defer close(stop)
 	f.dir = "sub"
-	for started := 0; started < 15; {
-		if _, output, err := f.start(shell("cat where")); err == nil {
+	for range 15 {
+		testkit.Eventually(t, "a start that is not refused", func() bool {
+			_, output, err := f.start(shell("cat where"))
+			if err != nil {
+				return false
+			}
 			where, err := io.ReadAll(output)
 			require.NoError(t, err)
 			require.Equal(t, "inside", string(where))
-			started++
-		}
+			return true
+		})
 	}
 }
 

@@ -67,7 +67,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, backend Backend) *fixture {
-	top, err := os.MkdirTemp("", "box") // short enough for sockets
+	top, err := os.MkdirTemp("/tmp", "box") // short enough for sockets, and open to another user
 	require.NoError(t, err)
 	t.Cleanup(func() { removeTree(top) })
 	top = resolve(top).path
