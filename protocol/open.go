@@ -64,8 +64,9 @@ type Start struct {
 
 // Terminal asks for a pty.
 type Terminal struct {
-	Term string `msgpack:"term"`
-	Size Size   `msgpack:"size"`
+	Term  string `msgpack:"term"`
+	Light bool   `msgpack:"light,omitempty"` // its background is, which programs may ask
+	Size  Size   `msgpack:"size"`
 }
 
 // Size is a terminal's size in cells.

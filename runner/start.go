@@ -131,6 +131,7 @@ func (r *runner) launchFor(req *request, d *policy.Decision, limits policy.Limit
 		NoInput: start.NoInput, Timeout: time.Duration(start.Timeout) * time.Millisecond, KillOnDisconnect: start.KillOnDisconnect,
 		LogLimit: min(limits.Log, limits.Disk), Reconnect: limits.Reconnect, Journal: r.journal,
 	}
+	launch.Light = start.Terminal != nil && start.Terminal.Light
 	if req.Kind == protocol.KindAttach && req.Attach.Foreground {
 		launch.Foreground = req.Attach.Writer
 	}

@@ -95,6 +95,8 @@ func (f *runFlags) start(command []string) (*protocol.Start, error) {
 	}
 	if f.pty || !f.pipes && cli.IsTerminal(os.Stdin) && cli.IsTerminal(os.Stdout) {
 		start.Terminal = &protocol.Terminal{Term: os.Getenv("TERM"), Size: protocol.Size{Cols: 80, Rows: 24}}
+		colors := os.Getenv("COLORFGBG") // "FOREGROUND;BACKGROUND", as palette numbers
+		start.Terminal.Light = strings.HasSuffix(colors, ";7") || strings.HasSuffix(colors, ";15")
 		if size := terminalSize(); size != nil {
 			start.Terminal.Size = *size
 		}

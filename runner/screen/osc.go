@@ -19,17 +19,8 @@ const (
 	maxLink      = 2083 // the longest address that browsers agree on
 )
 
-// SetColors sets the default colours that a program is told when it asks, each as
-// "#rrggbb" or "rgb:rrrr/gggg/bbbb". Anything else leaves that colour as it was.
-// At first they are light on dark.
-func (s *Screen) SetColors(foreground, background string) {
-	if c, ok := parseColor(foreground); ok {
-		s.foreground = c.String()
-	}
-	if c, ok := parseColor(background); ok {
-		s.background = c.String()
-	}
-}
+// SetLight has a program that asks told of dark text on a light background.
+func (s *Screen) SetLight() { s.light = true }
 
 // osc carries out an operating system command.
 func (s *Screen) osc(body, terminator string) outputEdit {
@@ -157,10 +148,10 @@ func (s *Screen) color(key int) rgb {
 	c, ok := parseColor(s.colors[key])
 	switch {
 	case ok:
-	case key == backgroundColor:
-		c, _ = parseColor(s.background)
 	case key >= foregroundColor:
-		c, _ = parseColor(s.foreground)
+		if (key == backgroundColor) == s.light {
+			c = rgb{0xffff, 0xffff, 0xffff}
+		}
 	case key < 16:
 		v := basicColors[key]
 		c = rgb{uint16(v>>16) * 0x101, uint16(v>>8&0xff) * 0x101, uint16(v&0xff) * 0x101}

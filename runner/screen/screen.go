@@ -26,8 +26,8 @@ type Screen struct {
 	last        rune   // what REP repeats; 0 after anything but text
 	settings
 
-	foreground, background string // the colours of the user's terminal
-	aligned                bool   // see alignment
+	light   bool // the background of the user's terminal
+	aligned bool // see alignment
 
 	input
 }
@@ -51,12 +51,7 @@ type cursor struct {
 
 // New returns an empty screen. Sizes are brought into the range 1 to 1000.
 func New(cols, rows int) *Screen {
-	s := &Screen{
-		cols:       clamp(cols, 1, maxSize),
-		rows:       clamp(rows, 1, maxSize),
-		foreground: "rgb:e5e5/e5e5/e5e5",
-		background: "rgb:0000/0000/0000",
-	}
+	s := &Screen{cols: clamp(cols, 1, maxSize), rows: clamp(rows, 1, maxSize)}
 	s.reset()
 	return s
 }

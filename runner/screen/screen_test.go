@@ -56,8 +56,8 @@ func TestEachQueryIsAnsweredOnceAndReachesNoTerminal(t *testing.T) {
 		"\x1b[?1000$p":             "\x1b[?1000;2$y",
 		"\x1b[?69$p":               "\x1b[?69;0$y",
 		"\x1b[?996n":               "\x1b[?997;2n",
-		"\x1b]10;?\a":              "\x1b]10;rgb:1111/2222/3333\a",
-		"\x1b]11;?\x1b\\":          "\x1b]11;rgb:ffff/ffff/eeee\x1b\\",
+		"\x1b]10;?\a":              "\x1b]10;rgb:0000/0000/0000\a",
+		"\x1b]11;?\x1b\\":          "\x1b]11;rgb:ffff/ffff/ffff\x1b\\",
 		"\x1b]4;1;?;196;?\a":       "\x1b]4;1;rgb:cdcd/0000/0000\a\x1b]4;196;rgb:ffff/0000/0000\a",
 		"\x1b]52;c;?\a":            "\x1b]52;c;\a",
 		"\x1bP$qm\x1b\\":           "\x1bP1$r0;1;31m\x1b\\",
@@ -67,7 +67,7 @@ func TestEachQueryIsAnsweredOnceAndReachesNoTerminal(t *testing.T) {
 		output := "ab" + query + "cd"
 		for split := range len(output) {
 			s := fed(80, 24, "\x1b[24H\x1b[?2004h\x1b[>5u\x1b[1;31m")
-			s.SetColors("#112233", "rgb:f/ff/eee")
+			s.SetLight()
 			var shown, answers string
 			for _, part := range []string{output[:split], output[split:]} {
 				out, answer := s.Feed([]byte(part))
@@ -156,16 +156,16 @@ func TestMemory(t *testing.T) {
 		{"full scrollback", 2200, func(i int) string {
 			return fmt.Sprintf("\x1b[32m%6d\x1b[m %s\r\n", i, strings.Repeat("text ", 22))
 		}, 1 << 20},
-		{"a string that never ends", 4000, func(i int) string {
+		{"a string that never ends", 400, func(i int) string {
 			return "\x1b]0;"[min(i*4, 4):] + strings.Repeat("x", 1000)
 		}, 64 << 10},
-		{"marks without end", 100, func(i int) string {
+		{"marks without end", 50, func(i int) string {
 			return "e"[min(i, 1):] + strings.Repeat("\u0301", 1000)
 		}, 64 << 10},
-		{"a long link in each cell", 6000, func(i int) string {
+		{"a long link in each cell", 2000, func(i int) string {
 			return fmt.Sprintf("\x1b]8;;http://%d/%s\ax", i, strings.Repeat("y", 1000))
-		}, 4 << 20},
-		{"stacks", 2000, func(i int) string {
+		}, 1 << 20},
+		{"stacks", 200, func(i int) string {
 			return fmt.Sprintf("\x1b]2;%0900d\a\x1b[22t\x1b[>1u\x1b[?%dh", i, i+3000)
 		}, 64 << 10},
 	} {

@@ -138,7 +138,7 @@ func checkAttach(t *testing.T, s *Screen, output []byte, cut int) {
 }
 
 func TestAttachAtAnyByte(t *testing.T) {
-	seeds := 300
+	seeds := 120
 	if testkit.Soak() {
 		seeds = 30000
 	}

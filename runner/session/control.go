@@ -54,6 +54,7 @@ type Launch struct {
 	Env    []string
 
 	NoInput          bool
+	Light            bool // the background of the terminal that starts it
 	Timeout          time.Duration
 	KillOnDisconnect bool
 	// Foreground names the writer for whom the command waits from its first byte.

@@ -83,6 +83,9 @@ func (s *session) beginLocked() {
 	if s.terminal() {
 		size = logSize(*s.record.Session.Size)
 		s.screen = screen.New(int(size.Cols), int(size.Rows))
+		if s.launch.Light {
+			s.screen.SetLight()
+		}
 	}
 	s.log = outlog.New(string(s.folder), s.launch.LogLimit, size)
 	// The record comes first: where there is none, a runner knows that nothing has run.
