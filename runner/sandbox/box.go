@@ -91,7 +91,7 @@ func (b *box) release() {
 // that would keep their downloads elsewhere under the empty home.
 func (b *box) prepareStore() error {
 	for _, p := range b.places {
-		if p.source == "" || p.isHost() || p.why == socket {
+		if !p.isPrivate() {
 			continue
 		}
 		if err := os.MkdirAll(p.source, 0o700); err != nil {

@@ -96,6 +96,9 @@ func (w *bwrap) mountAll() error {
 		sealed = append(sealed, "/dev")
 	}
 	for _, p := range places {
+		if outer := w.around(p.path); outer.isPrivate() {
+			removeLinks(outer.source, p.path[len(outer.path)+1:])
+		}
 		if err := w.mount(p); err != nil {
 			return fmt.Errorf("put %s in the sandbox: %w", p.path, err)
 		}
@@ -104,14 +107,36 @@ func (w *bwrap) mountAll() error {
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(w.links)) {
-		if p := w.at(path); p == nil || p.source == "" {
+		switch p := w.at(path); {
+		case p == nil || p.source == "":
 			w.add("--symlink", w.links[path], path)
+		case p.isPrivate() && p.path != path:
+			if err := linkIn(p.source, path[len(p.path)+1:], w.links[path]); err != nil {
+				return fmt.Errorf("put %s in the sandbox: %w", path, err)
+			}
 		}
 	}
 	for _, path := range sealed {
 		w.add("--remount-ro", path)
 	}
 	return nil
+}
+
+// removeLinks clears the way to a mount point in dir. An earlier box may have
+// left a link there, which bubblewrap would refuse or follow.
+func removeLinks(dir, name string) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return // mounting dir has the same failure to report
+	}
+	defer root.Close()
+	path := ""
+	for part := range strings.SplitSeq(name, "/") {
+		path = filepath.Join(path, part)
+		if _, err := root.Readlink(path); err == nil {
+			_ = root.Remove(path)
+		}
+	}
 }
 
 func (w *bwrap) mount(p *place) error {

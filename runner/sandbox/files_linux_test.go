@@ -238,6 +238,22 @@ func TestCacheLastsAndBelongsToOneProject(t *testing.T) {
 	}, Bubblewrap, Landlock)
 }
 
+func TestLinksLeftInStateDoNotBreakTheNextBox(t *testing.T) {
+	t.Parallel()
+	f := boxed(t, Bubblewrap)
+	f.State = []string{f.Home + "/.tool"}
+	require.Empty(t, f.sh("cd ~/.tool; ln -s /tmp/a login; ln -s /tmp deep"))
+	f.write("../dotfiles/settings", "settings")
+	f.Read = []string{f.write("../.tool/login", "login "), f.write("../.tool/deep/key", "key "), f.Home + "/.tool/settings"}
+	f.host("ln -s ../dotfiles/settings ../.tool/settings")
+	const show = "cd ~/.tool; cat login deep/key settings"
+	require.Equal(t, "login key settings", f.sh(show))
+	if landlockABI() >= abiTruncate {
+		require.Equal(t, "login key settings", f.with(func(s *Spec) { s.Backend, s.Unenforced = Landlock, Gaps() }).sh(show))
+		require.Equal(t, "login key settings", f.readOnly().sh(show))
+	}
+}
+
 func TestBoxExplainsItself(t *testing.T) {
 	t.Parallel()
 	f := boxed(t, Bubblewrap)

@@ -48,6 +48,10 @@ type place struct {
 // isHost reports whether the box sees the machine's own file at this path.
 func (p *place) isHost() bool { return p.source == p.path }
 
+// isPrivate reports whether p, which may be nil, is a folder kept for the box
+// elsewhere: the cache, a state folder or a copy.
+func (p *place) isPrivate() bool { return p != nil && p.dir && p.source != "" && !p.isHost() }
+
 // layout is a Spec worked out against the file system as it is now. Every
 // backend builds its box from one.
 type layout struct {

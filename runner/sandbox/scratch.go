@@ -146,7 +146,7 @@ func (b *box) makePrivateHome() error {
 		outer := b.around(path)
 		var err error
 		switch {
-		case outer != nil && outer.access == writable && !outer.isHost():
+		case outer.isPrivate():
 			err = linkIn(outer.source, path[len(outer.path)+1:], targets[path])
 		case path != b.home && within(b.home, path) && !slices.ContainsFunc(made, func(link string) bool { return within(link, path) }):
 			err = linkIn(home, strings.TrimPrefix(path[len(b.home):], "/"), targets[path])
