@@ -91,6 +91,7 @@ export function View({ session }: { session: Session }) {
   return (
     <>
       <LinkBanner status={status} machine={session.machine} />
+      <h2 class="sr-only">Conversation</h2>
       <div class="scroller" ref={scroller} data-link={status.is}>
         <div class="transcript" role="log" aria-label="Conversation" aria-busy={state === "working"}>
           {blank && status.is === "connecting" && <Skeleton />}
@@ -119,7 +120,7 @@ export function View({ session }: { session: Session }) {
       </div>
       {over ? (
         <div class="bar">
-          <p role="status">{[endOf(session), spent].filter(Boolean).join(" ")}</p>
+          <p role="status">{endOf(session) + (spent && ` It used ${spent}.`)}</p>
           {may(session, "own") && (
             <Button kind="primary" icon="play" onClick={() => openDialog(<Restart session={session} />)}>
               Resume

@@ -79,7 +79,7 @@ function Subject({ ask, pending }: { ask: Ask; pending: boolean }) {
   const saidAll = diff || (command !== undefined && keys.every((key) => ["command", "description", "timeout", "cwd"].includes(key)));
   return (
     <>
-      <Code text={command ?? summary} />
+      {(command !== undefined || !diff?.includes(`\n+++ ${summary}\n`)) && <Code text={command ?? summary} />}
       {diff && <Diff text={diff} />}
       {keys.length > 0 && (
         <details class="more" open={!saidAll}>

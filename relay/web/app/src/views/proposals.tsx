@@ -104,7 +104,7 @@ function Review({ proposal, changed }: { proposal: Proposal; changed: () => void
           )}
         </Row>
         <Row icon="key" title="Grants asked for" detail={oneLine(proposal.grants?.join(", ") ?? "") || "None"} />
-        {standing && <Row icon="key" title="The machine's standing grants, where they apply" detail={oneLine(standing.join(", "))} />}
+        {standing && <Row icon="key" title="Standing grants that may apply" detail={oneLine(standing.join(", "))} />}
         {proposal.deletions && <Row icon="trash" tone="bad" title="Deletes without asking again" detail={oneLine(proposal.deletions.join(", "))} />}
       </ul>
       <details class="more">

@@ -44,18 +44,25 @@ export function placeOf({ project, cwd }: { project: string; cwd: string }): str
   return oneLine([project, cwd !== "." && cwd].filter(Boolean).join("/"));
 }
 
+// An agent that is told to end does so in good order, with the status of TERM.
+function terminatedAgent({ agent, exit_code: code }: Session): boolean {
+  return !!agent && code === 143;
+}
+
 export function standingOf(session: Session): { tone: Tone; text: string } {
   const { state, activity, exit_code: code, signal, error } = session;
   if (state === "lost") return { tone: "bad", text: "Lost" };
   if (error) return { tone: "bad", text: "Failed" };
-  if (state === "exited") return code && !signal ? { tone: "bad", text: `Exit ${code}` } : { tone: "neutral", text: "Ended" };
+  if (state === "exited") return code && !signal && !terminatedAgent(session) ? { tone: "bad", text: `Exit ${code}` } : { tone: "neutral", text: "Ended" };
   if (machines.value.get(session.machine)?.online === false) return { tone: "neutral", text: "Offline" };
   if (state === "waiting" || activity === "waiting") return { tone: "warn", text: "Waiting" };
   if (activity === "idle") return { tone: "neutral", text: "Idle" };
   return { tone: "good", text: activity ? "Working" : "Running" };
 }
 
-export function endOf({ error, signal, exit_code: code }: Session): string {
+export function endOf(session: Session): string {
+  const { error, signal, exit_code: code } = session;
+  if (terminatedAgent(session)) return "The session has ended.";
   if (error) return oneLine([error.message, error.hint ?? ""].filter(Boolean).map(sentence).join(". "));
   return signal ? `Ended by signal ${oneLine(signal)}.` : `Ended with status ${code}.`;
 }

@@ -14,6 +14,7 @@ import { useAction, useLoad } from "../ui/hooks";
 import { Facts, Row } from "../ui/layout";
 import { Await, Empty, Failure } from "../ui/states";
 import { query } from "../wire/query";
+import { pendingApprovals } from "./approval";
 import { agentName } from "./session-parts";
 
 type Kind = "shell" | "claude" | "codex" | "resume";
@@ -32,8 +33,9 @@ const kinds = [
 ] as const;
 
 export function StartButton({ machine }: { machine?: string }) {
+  // On a phone it floats within the thumb's reach, but never over a card's Allow.
   return (
-    <div class="thumb">
+    <div class={pendingApprovals.value.length > 0 ? "" : "thumb"}>
       <Button kind="primary" icon="plus" onClick={() => openDialog(<StartDialog {...(machine && { machine })} />)}>
         New session
       </Button>

@@ -93,6 +93,19 @@ scenario("a shell follows the window's size, copies and pastes, and can be share
   await page.keyboard.type("-twice\n");
   await shows(page, /^copied0-twice$/);
 
+  // A paste of several windows, whose link breaks on the way.
+  await page.keyboard.type("stty -echo; echo ready$?; wc -c; stty echo\n");
+  await shows(page, /ready0$/);
+  await page.evaluate(() => {
+    const clipboardData = new DataTransfer();
+    clipboardData.setData("text/plain", `${"x".repeat(99)}\n`.repeat(5000));
+    document.activeElement?.dispatchEvent(new ClipboardEvent("paste", { clipboardData }));
+  });
+  await control("cut");
+  await control("mend");
+  await page.keyboard.press("Control+d");
+  await shows(page, /^500000$/);
+
   await button(page, "Session actions").click();
   await button(page, "Share").click();
   await button(page, "Create a link").click();
