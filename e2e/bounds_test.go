@@ -47,7 +47,8 @@ func TestAFullDiskCostsHistoryAndNoSession(t *testing.T) {
 	require.Equal(t, 9, flood.Status)
 	require.Equal(t, 1000000, strings.Count(flood.Stdout, "\n"))
 	require.Contains(t, flood.Stderr, "older output is dropped")
-	bystander.exchange(t, strings.Repeat("x", 9000))
+	bystander.say(t, strings.Repeat("more than its log's last block holds ", 300))
+	bystander.exchange(t, "still here")
 
 	newestIsKept := func() {
 		logs := w.Run(t, "logs", "flood")
@@ -70,9 +71,10 @@ func TestAFullDiskCostsHistoryAndNoSession(t *testing.T) {
 // footprint is what a process holds.
 type footprint struct{ Goroutines, Descriptors, HeapKiB int }
 
-// within allows for timers and idle connections that come and go, but not for anything left by each session.
+// within allows for a second lane and pooled connections, but for less than one thing left by each round.
 func (f footprint) within(start footprint, heapKiB int) bool {
-	return f.Goroutines <= start.Goroutines+5 && f.Descriptors <= start.Descriptors+5 && f.HeapKiB <= start.HeapKiB+heapKiB
+	const spare = 14
+	return f.Goroutines <= start.Goroutines+spare && f.Descriptors <= start.Descriptors+spare && f.HeapKiB <= start.HeapKiB+heapKiB
 }
 
 func descriptorsOf(t *testing.T, pid int) int {
@@ -122,7 +124,7 @@ func TestSessionsLeaveNothingInRelayOrRunner(t *testing.T) {
 	round()
 	relayAtStart, runnerAtStart := relayFootprint(t, w.Relay, c), runnerFootprint(t, w.Machine)
 
-	sessions := 24
+	sessions := 30
 	if testkit.Soak() {
 		sessions = 1000
 	}

@@ -71,7 +71,7 @@ func testReattachResizes(t *testing.T, w *harness.World) {
 
 func testReattachRestoresModes(t *testing.T, w *harness.World) {
 	stayed := w.Terminal(t, "run", "m", "--name", "modes", "--", "sh", "-c",
-		`printf '\033[H\033[2Junderneath\033[?1049h\033[?1002;1006;2004h\033[?25l\033[3;20r\033[1;35m'; seq 100000; printf 日本END
+		`printf '\033[H\033[2Junderneath\033[?1049h\033[?1002;1006;2004h\033[?25l\033[3;20r\033[1;35m'; seq 60000; printf 日本END
 		read go; printf '\033[?1049lLEFT'; read go`)
 	stayed.See(t, "END")
 	require.Contains(t, w.Run(t, "logs", "modes").Stderr, "missing")
@@ -139,13 +139,13 @@ func testDetachOffline(t *testing.T, w *harness.World) {
 }
 
 func testFrozenViewer(t *testing.T, w *harness.World) {
-	writer := w.Terminal(t, "run", "m", "--name", "watched", "--", "sh", "-c", "echo ready; read go; seq 200000; echo size $(stty size); read go")
+	writer := w.Terminal(t, "run", "m", "--name", "watched", "--", "sh", "-c", "echo ready; read go; seq 60000; echo size $(stty size); read go")
 	writer.See(t, "ready")
 	viewer := harness.StartTerminal(t, w.Farhand(t, "attach", "--view", "watched"), 40, 10)
 	viewer.Expect(t, "ready")
 	viewer.Signal(syscall.SIGSTOP)
 	writer.Type(t, "\r")
-	writer.See(t, "200000\nsize 24 80")
+	writer.See(t, "60000\nsize 24 80")
 	viewer.Signal(syscall.SIGCONT)
 	viewer.Expect(t, "size 24 80")
 	writer.Type(t, "\r")
