@@ -35,6 +35,7 @@ func Accept(w http.ResponseWriter, r *http.Request) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.ResponseWriter = nil // or the link would keep the request and its buffers
 	return overWebSocket(ws, h.batch), nil
 }
 
@@ -62,7 +63,11 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, errors.Join(err, conn.Close())
 	}
 	h.batch = newBatch(conn)
-	buffered.Writer.Reset(h.batch)
+	// A relay holds these for each idle runner, and large frames pass them by.
+	buffered.Writer = bufio.NewWriterSize(h.batch, 256)
+	if buffered.Reader.Buffered() == 0 {
+		buffered.Reader = bufio.NewReaderSize(h.batch, 512)
+	}
 	return h.batch, buffered, nil
 }
 
@@ -178,7 +183,7 @@ func (w webSocket) read() (*Buffer, error) {
 		switch {
 		case len(b.Bytes) > protocol.MaxFrame:
 			return nil, errFrameSize
-		case err == io.EOF: //nolint:errorlint // wrapped, it means that the connection ended within the message
+		case err == io.EOF: // wrapped, it means that the connection ended within the message
 			return b, nil
 		case err != nil:
 			return nil, plainCause(err)
