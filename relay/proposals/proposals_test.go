@@ -2,6 +2,7 @@ package proposals
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"log/slog"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/e2e/testkit"
+	"github.com/farhand/farhand/e2e/totpapp"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/agent"
 	"github.com/farhand/farhand/protocol/api"
@@ -92,12 +94,6 @@ func (f *fixture) awaitOnline(ctx context.Context, machine string) error {
 	return nil
 }
 
-// anyCode takes the code "right" any number of times.
-type anyCode struct{}
-
-func (anyCode) Enrolled(context.Context, string) (bool, error)         { return true, nil }
-func (anyCode) Verify(_ context.Context, _, code string) (bool, error) { return code == "right", nil }
-
 func newFixture(t *testing.T, st *store.Store) *fixture {
 	log := slog.New(slog.DiscardHandler)
 	auditLog := audit.New(st, log)
@@ -107,7 +103,6 @@ func newFixture(t *testing.T, st *store.Store) *fixture {
 		AwaitOnline: f.awaitOnline, Announce: func(api.Event) {},
 		OnPlan: func(context.Context, *store.Tx, api.Proposal) error { f.told.Add(1); return nil },
 	})
-	f.Auth.SetTOTP(anyCode{})
 	f.now = func() time.Time { return time.Now().Add(time.Duration(f.skew.Load())) }
 	f.admin, f.proposer = f.user(api.RoleAdmin), f.user(api.RoleProposer)
 	f.proposer.Issuer = f.admin.User
@@ -171,9 +166,22 @@ func (f *fixture) planned(plan string) string {
 	return id
 }
 
+// code gives a user a new secret, so that there is always a code to use.
+func (f *fixture) code(id *auth.Identity) string {
+	secret := rand.Text()[:16]
+	require.NoError(f.t, f.Store.SetPendingTOTP(f.ctx, id.User, store.TOTP{Pending: secret}))
+	stored, err := f.Store.TOTP(f.ctx, id.User)
+	require.NoError(f.t, err)
+	require.NoError(f.t, f.Store.ConfirmTOTP(f.ctx, id.User, stored, 0))
+	return totpapp.New(f.t, "otpauth://totp?secret="+secret).Code(f.t)
+}
+
+// approve sends a valid code in place of "right".
 func (f *fixture) approve(by *auth.Identity, id string, version int, code string) error {
-	_, err := f.Approve(f.ctx, by, id, api.ApproveProposal{Version: version, Factor: api.Factor{Code: code}})
-	return err
+	if valid := f.code(by); code == "right" {
+		code = valid
+	}
+	return failure(f.Approve(f.ctx, by, id, api.ApproveProposal{Version: version, Factor: api.Factor{Code: code}}))
 }
 
 func failure(_ api.Proposal, err error) error { return err }
@@ -270,37 +278,27 @@ func testProposerSeesOnlyTheState(t *testing.T, f *fixture) {
 func testApprovalsAtOnce(t *testing.T, f *fixture) {
 	f.node()
 	f.node()
-	id := f.planned("plan")
+	f.describe([]string{"*"}, "api")
+	rival := f.user(api.RoleAdmin)
 
-	// Both have passed every check before either is stored.
-	var arrived, approvals sync.WaitGroup
-	arrived.Add(2)
-	f.Auth.SetTOTP(barrier{arrived: &arrived})
-	var won atomic.Int32
-	for range 2 {
-		approvals.Go(func() {
-			if f.approve(f.admin, id, 1, "right") == nil {
-				won.Add(1)
+	// An approval reads the clock when it first checks the proposal, and again
+	// just before it stores its change. At each of these the other gets in.
+	for _, overtakeAt := range []int{1, 2} {
+		id := f.planned("plan")
+		slow, reads := New(f.Config), 0
+		slow.now = func() time.Time {
+			if reads++; reads == overtakeAt {
+				require.NoError(t, f.approve(rival, id, 1, "right"))
 			}
-		})
+			return time.Now()
+		}
+		_, err := slow.Approve(f.ctx, f.admin, id, api.ApproveProposal{Version: 1, Factor: api.Factor{Code: f.code(f.admin)}})
+		require.ErrorContains(t, err, rival.User+" has approved")
+		f.next().say("")
+		f.await(id, api.ProposalDone)
 	}
-	approvals.Wait()
-	require.EqualValues(t, 1, won.Load())
-	f.next().say("")
-	f.await(id, api.ProposalDone)
 	require.Empty(t, f.started)
-	require.EqualValues(t, 1, f.told.Load(), "two nodes tell of one plan once")
-}
-
-type barrier struct {
-	anyCode
-	arrived *sync.WaitGroup
-}
-
-func (b barrier) Verify(context.Context, string, string) (bool, error) {
-	b.arrived.Done()
-	b.arrived.Wait()
-	return true, nil
+	require.EqualValues(t, 2, f.told.Load(), "two nodes tell of each plan once")
 }
 
 func testRestart(t *testing.T, f *fixture) {
