@@ -197,9 +197,9 @@ func TestAgentConversationMovesBetweenDeskAndBox(t *testing.T) {
 	})
 }
 
-// The script tries every descriptor of every process in the box, and both agents' settings.
+// agentMeddling tries the input and output of farhand-agent and of the agent, and the agent's settings.
 const agentMeddling = `
-for fd in /proc/[0-9]*/fd/[01]; do
+for fd in $(for process in /proc/[0-9]*; do echo $process/fd/0 $process/fd/1; done); do
 	case $(tr '\0' ' ' < "${fd%/fd/*}/cmdline") in
 	farhand-agent*|*/claude*stream-json*|*app-server*)
 		echo tried

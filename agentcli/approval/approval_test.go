@@ -195,9 +195,10 @@ func TestEveryRequestIsSettledExactlyOnce(t *testing.T) {
 		var ids []string
 		resolved, answered := map[string]int{}, map[int]int{}
 		desk := New(Config{Dir: "/", Emit: func(e agent.Event) {
-			if e.Type == agent.TypeApprovalResolved {
+			switch e.Type {
+			case agent.TypeApprovalResolved:
 				resolved[e.RequestID]++
-			} else if e.Type == agent.TypeApprovalRequested {
+			case agent.TypeApprovalRequested:
 				ids = append(ids, e.RequestID)
 			}
 		}})

@@ -27,7 +27,7 @@ func projectsDir(env driver.Env) string { return filepath.Join(configDir(env), "
 func slug(dir string) string {
 	var name []byte
 	for _, c := range utf16.Encode([]rune(dir)) {
-		if !('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9') {
+		if plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'; !plain {
 			c = '-'
 		}
 		name = append(name, byte(c))
