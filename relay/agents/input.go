@@ -104,7 +104,7 @@ func (s *Service) send(ctx context.Context, session store.Session, in agent.Inpu
 
 // changeInput changes a session's stored input, and wakes its follower, wherever that is.
 func (s *Service) changeInput(ctx context.Context, session store.Session, change func(*store.Tx) error) error {
-	err := s.store.Tx(ctx, func(tx *store.Tx) error {
+	err := s.store.TxAndPublish(ctx, inputTopic, session.ID, func(tx *store.Tx) error {
 		if _, err := tx.AddAgentSession(ctx, newState(session.ID, session.Machine, session.User)); err != nil {
 			return err
 		}
@@ -116,13 +116,8 @@ func (s *Service) changeInput(ctx context.Context, session store.Session, change
 	case errors.Is(err, store.ErrInputFull):
 		return protocol.Errorf(protocol.CodeLimit, "32 MiB of input wait for session %s, which is the limit", session.ID).
 			WithHint("wait until %s is online and has taken it", session.Machine)
-	case err != nil:
-		return err
 	}
-	// The input is stored, so its follower must hear of it even if the caller has gone.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), machineWait)
-	defer cancel()
-	return s.store.Publish(ctx, inputTopic, session.ID)
+	return err
 }
 
 // Finish takes no more prompts for an agent, which exits once it has answered those it has.

@@ -74,6 +74,8 @@ func TestIdentityQueries(t *testing.T) {
 			require.ErrorIs(t, err, store.ErrNotFound)
 		})
 
+		testSessionTables(t, st)
+
 		t.Run("one of many racing enrollments wins", func(t *testing.T) {
 			owner := newUser(t, st)
 			token := saved(t, st, store.Credential{Kind: store.KindEnroll, User: owner, Machine: "raced"})
