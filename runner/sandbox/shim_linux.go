@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +21,7 @@ func selfPath() string { return "/proc/self/exe" }
 
 func prepareShim() error {
 	_ = os.WriteFile("/proc/self/comm", []byte("farhand-shim"), 0) // or top would show a descriptor's number
+	resetReservedSignals()
 	// One inherited descriptor of a folder would reach the machine's whole tree.
 	if unix.CloseRange(controlFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) != nil {
 		if err := closeOnExecAll("/proc/self/fd"); err != nil {
@@ -31,6 +33,20 @@ func prepareShim() error {
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
 		unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0),
 	)
+}
+
+// resetReservedSignals stops ignoring the signals that belong to the C library,
+// which os/signal does not touch. Whatever make or another user of glibc's
+// posix_spawn starts has them ignored.
+func resetReservedSignals() {
+	const first, last, ignore, maskSize = 32, 34, 1, 8
+	for signal := uintptr(first); signal <= last; signal++ {
+		var current, standard [5]uintptr // room for the kernel's sigaction, which begins with the handler
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, 0, uintptr(unsafe.Pointer(&current)), maskSize, 0, 0)
+		if current[0] == ignore {
+			_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&standard)), 0, maskSize, 0, 0)
+		}
+	}
 }
 
 // confineThread restricts the calling thread, and so whatever it forks.
