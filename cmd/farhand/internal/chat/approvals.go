@@ -66,6 +66,8 @@ func (c *chat) asking() (question, label string) {
 		return "type a number or your own words, then Enter", "answer> "
 	case c.answer.explaining:
 		return "say why not, then Enter (Esc goes back)", "reason> "
+	case !c.editor.empty() && !c.mayPrompt():
+		return "an approval waits: clear this with Ctrl-U to answer it", "> "
 	case !c.editor.empty():
 		return "an approval waits: send your message, or clear it with Ctrl-U", "> "
 	}
@@ -91,15 +93,18 @@ func (c *chat) answerKey(k key) bool {
 		c.editor.set("")
 	case typing:
 		c.editor.press(k)
-	case !c.editor.empty() || k.pasted || !c.answer.drawn:
+	case c.editor.empty() && !k.pasted && c.answer.drawn && c.choose(request, strings.ToLower(k.text)):
+	case c.mayPrompt():
 		return false
 	default:
-		c.choose(request, strings.ToLower(k.text))
+		c.editor.press(k)
 	}
 	return true
 }
 
-func (c *chat) choose(request agent.Event, choice string) {
+// choose reports whether a key is one of the choices. Any other begins a message, or the "a" of
+// "wait" would allow the request for good.
+func (c *chat) choose(request agent.Event, choice string) bool {
 	switch {
 	case choice == "y":
 		c.decide(request, api.Decision{Decision: api.Allow})
@@ -111,9 +116,10 @@ func (c *chat) choose(request agent.Event, choice string) {
 		c.answer.explaining = true
 	case choice == "v":
 		c.printer.input(request)
-	case choice == "/" && c.mayPrompt():
-		c.editor.set(choice)
+	default:
+		return false
 	}
+	return true
 }
 
 func (c *chat) reply(request agent.Event, typed string) {

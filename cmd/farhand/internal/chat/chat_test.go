@@ -91,7 +91,7 @@ func TestKeyAnswersOnlyTheRequestOnTheScreen(t *testing.T) {
 	require.NotContains(t, term.text(), "second")
 	term.press("\x15a") // not on offer
 	require.Empty(t, term.outbox)
-	term.press("yy")
+	term.press("\x15yy")
 	require.Len(t, term.outbox, 1)
 	term.press("\x15")
 
@@ -100,6 +100,24 @@ func TestKeyAnswersOnlyTheRequestOnTheScreen(t *testing.T) {
 
 	term.Session = api.Session{Access: "view"}
 	term.press("y")
+	require.Len(t, term.outbox, 1)
+}
+
+func TestMessageBegunAtAnApprovalDoesNotAnswerIt(t *testing.T) {
+	term := newTerminal(80, 24)
+	asked := request("1", "make deploy")
+	asked.Always = "this exact command"
+	term.show(asked)
+	term.press("wait, why?")
+	require.Empty(t, term.outbox)
+	require.Contains(t, term.text(), "> wait, why?")
+
+	// Nor does it for somebody who may only answer, and so cannot send it.
+	term.Session = api.Session{Access: "approve"}
+	term.editor.set("")
+	term.press("wait, why?")
+	require.Empty(t, term.outbox)
+	term.press("\x15n")
 	require.Len(t, term.outbox, 1)
 }
 
