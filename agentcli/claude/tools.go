@@ -3,8 +3,6 @@ package claude
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -12,9 +10,6 @@ import (
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
-
-// maxDiffed bounds the file that a change is shown against. Past it, the change is shown alone.
-const maxDiffed = 2 << 20
 
 func (s *session) onRequest(id string, request toolRequest) {
 	if request.Subtype != "can_use_tool" {
@@ -107,16 +102,13 @@ func parseQuestions(raw json.RawMessage) (questions []agent.Question) {
 }
 
 func changeDiff(dir, tool string, in input) string {
+	if tool == "Write" {
+		return driver.WriteDiff(dir, in.text("file_path"), in.text("content"))
+	}
 	name := driver.Relative(dir, in.text("file_path"))
-	content, err := driver.ReadBeneath(dir, name, maxDiffed)
+	content, _ := driver.ReadBeneath(dir, name, driver.MaxFile) // without it, the change is shown alone
 	before, old, replacement := string(content), in.text("old_string"), in.text("new_string")
 	switch {
-	case tool == "Write" && errors.Is(err, fs.ErrNotExist):
-		return driver.Diff("/dev/null", "", name, in.text("content"))
-	case tool == "Write" && err != nil:
-		return driver.Diff(name+" (what it holds now is not shown)", "", name, in.text("content"))
-	case tool == "Write":
-		return driver.Diff(name, before, name, in.text("content"))
 	case old == "" || !strings.Contains(before, old):
 		return driver.Diff(name, old+"\n", name, replacement+"\n")
 	case in.flag("replace_all"):

@@ -108,11 +108,7 @@ func (s *session) describeChanges(id string, changes []change) approval.Request 
 		req.Changes = append(req.Changes, approval.Change{Path: c.Path, Delete: c.Kind.Type == "delete"})
 		switch c.Kind.Type {
 		case "add": // it also replaces a file that is there
-			if before, err := driver.ReadBeneath(s.launch.Dir, c.Path, maxFile); err == nil {
-				req.Diff += driver.Diff(name, string(before), name, c.Diff)
-			} else {
-				req.Diff += driver.Diff("/dev/null", "", name, c.Diff)
-			}
+			req.Diff += driver.WriteDiff(s.launch.Dir, c.Path, c.Diff)
 		case "delete":
 			req.Diff += driver.Diff(name, c.Diff, "/dev/null", "")
 			name = "delete " + name

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	maxFile       = 2 << 20
 	maxToolAnswer = 32 << 10
 	maxToolLine   = 500
 	searchTime    = 20 * time.Second // a search runs on the session's goroutine
@@ -95,7 +94,7 @@ func (s *session) runReadTool(tool string, arguments json.RawMessage) (string, e
 }
 
 func readFile(out *answer, top, name string, first int) error {
-	content, err := driver.ReadBeneath(top, name, maxFile)
+	content, err := driver.ReadBeneath(top, name, driver.MaxFile)
 	number := 0
 	for line := range bytes.Lines(content) {
 		if number++; number >= first && !out.add("%d\t%s", number, bytes.TrimRight(line, "\r\n")) {
@@ -134,7 +133,7 @@ func searchFiles(out *answer, root *os.Root, name, expression string) error {
 		case entry.IsDir() && path != name && (entry.Name() == ".git" || entry.Name() == "node_modules"):
 			return fs.SkipDir
 		}
-		content, _ := driver.ReadBeneath(root.Name(), path, maxFile) // folders and huge files have no lines
+		content, _ := driver.ReadBeneath(root.Name(), path, driver.MaxFile) // folders and huge files have no lines
 		if bytes.IndexByte(content, 0) >= 0 {
 			return nil
 		}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 )
+
+// MaxFile bounds a file that a change is shown against, or that the planner reads.
+const MaxFile = 2 << 20
 
 const (
 	maxInstructions = 256 << 10
@@ -50,6 +54,20 @@ func ReadBeneath(root, path string, limit int64) ([]byte, error) {
 func Diff(oldName, before, newName, after string) string {
 	unified := string(diff.Diff(oldName, []byte(before), newName, []byte(after)))
 	return strings.TrimPrefix(unified, fmt.Sprintf("diff %s %s\n", oldName, newName))
+}
+
+// WriteDiff shows content replacing whatever is at path. Only a file that is known not to exist
+// is shown as new.
+func WriteDiff(dir, path, content string) string {
+	name := Relative(dir, path)
+	before, err := ReadBeneath(dir, name, MaxFile)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return Diff("/dev/null", "", name, content)
+	case err != nil:
+		return Diff(name+" (what it holds now is not shown)", "", name, content)
+	}
+	return Diff(name, string(before), name, content)
 }
 
 // Relative shortens a path that lies beneath dir.
