@@ -125,6 +125,9 @@ func (s *Service) attempt(ctx context.Context, was store.Proposal) error {
 	if err != nil {
 		return err
 	}
+	// Storing the outcome is what ends ctx, which must not make a stored one look lost.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sweepEvery)
+	defer cancel()
 	p, err := s.update(ctx, was.ID, func(p *store.Proposal) error {
 		switch {
 		case !unchanged(*p):
