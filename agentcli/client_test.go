@@ -25,8 +25,7 @@ type desk struct {
 }
 
 func newDesk(t *testing.T, name string) *desk {
-	top, err := filepath.EvalSymlinks(t.TempDir())
-	require.NoError(t, err)
+	top := testkit.TempDir(t)
 	d := &desk{agent: name, home: filepath.Join(top, "home"), project: filepath.Join(top, "project"), model: mockmodel.Start(t)}
 	for _, dir := range []string{d.home, d.project, filepath.Join(top, "tmp")} {
 		require.NoError(t, os.Mkdir(dir, 0o700))

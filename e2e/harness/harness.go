@@ -53,21 +53,10 @@ func New(t testing.TB, options ...Option) *World {
 	return &World{User: relay.Admin, Relay: relay, Machine: relay.Admin.Enroll(t, "m", options...)}
 }
 
-// TempDir is a scratch folder with no symlink in its path. Unlike t.TempDir, its
-// name is plain and short, and it is removed even if something in it is read-only.
+// TempDir is [testkit.TempDir].
 func TempDir(t testing.TB) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "fh")
-	require.NoError(t, err)
-	t.Cleanup(func() {
-		if os.RemoveAll(dir) != nil {
-			_ = exec.Command("chmod", "-R", "u+rwx", dir).Run()
-			_ = os.RemoveAll(dir)
-		}
-	})
-	resolved, err := filepath.EvalSymlinks(dir)
-	require.NoError(t, err)
-	return resolved
+	return testkit.TempDir(t)
 }
 
 // Environ is the whole environment of a program whose home folder is dir.

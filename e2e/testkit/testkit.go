@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 )
 
 // Patience bounds every wait in a test. It guards against hanging and says
@@ -71,6 +73,24 @@ func Need(t testing.TB, program string) string {
 	}
 	Missing(t, program)
 	return ""
+}
+
+// TempDir is a scratch folder with no symlink in its path. Unlike t.TempDir, its
+// name is plain and short, it is removed even if something in it is read-only, and
+// a last write by a dying process does not fail the test.
+func TempDir(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "fh")
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		if os.RemoveAll(dir) != nil {
+			_ = exec.Command("chmod", "-R", "u+rwx", dir).Run()
+			_ = os.RemoveAll(dir)
+		}
+	})
+	resolved, err := filepath.EvalSymlinks(dir)
+	require.NoError(t, err)
+	return resolved
 }
 
 // Soak reports whether tests should run at full size, as make soak asks.
