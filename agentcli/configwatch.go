@@ -73,7 +73,7 @@ func (w *configWatch) fingerprint(top string, files map[string]string) {
 			return filepath.SkipAll
 		case err != nil:
 			files[path] = "unreadable"
-		case entry.IsDir() && entry.Name() == "worktrees": // whole checkouts that claude keeps
+		case entry.IsDir() && path == filepath.Join(top, "worktrees"): // whole checkouts that claude keeps
 			return filepath.SkipDir
 		case !entry.IsDir():
 			target, _ := os.Readlink(path)

@@ -152,6 +152,9 @@ func (s *session) busy() bool { return s.turn != nil || s.unprompted }
 
 // advance starts whatever is due, and announces the state if it changed.
 func (s *session) advance() {
+	if s.inputEnded {
+		s.desk.Abandon()
+	}
 	if s.phase == serving && !s.busy() {
 		if len(s.queue) > 0 {
 			s.startTurn()

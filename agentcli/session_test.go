@@ -136,6 +136,38 @@ func TestEachIDIsActedOnOnceAndSyncRepeatsWhatIsOpen(t *testing.T) {
 	})
 }
 
+func TestRequestDoesNotWaitOnceNobodyCanAnswer(t *testing.T) {
+	withPuppet(t, func(t *testing.T, c *client, p *puppet) {
+		p.say(fakeReady)
+		c.prompt("one")
+		c.input.Close()
+		start := time.Now()
+		p.say(fakeRequest)
+		c.next(agent.TypeApprovalRequested)
+		resolved := c.next(agent.TypeApprovalResolved)
+		require.Equal(t, agent.Deny, resolved.Decision)
+		require.Contains(t, resolved.Reason, "input has ended")
+		require.Zero(t, time.Since(start))
+	})
+}
+
+func TestPlannerReadsDoNotFillItsOutput(t *testing.T) {
+	var out strings.Builder
+	s := newSession(driver.Launch{Options: agent.Options{Plan: true}}, box{}, &out)
+	for range 200 {
+		s.Emit(agent.Event{Type: agent.TypeToolResult, OK: new(true), Output: strings.Repeat("a line\n", 5000)})
+	}
+	require.Less(t, out.Len(), 1<<20, "the relay reads no more of a planner")
+}
+
+func TestOnlyClaudesOwnWorktreesGoUnwatched(t *testing.T) {
+	dir := t.TempDir()
+	watch := watchConfig(dir, dir)
+	writeFile(t, filepath.Join(dir, ".claude/worktrees/a/main.go"), "")
+	writeFile(t, filepath.Join(dir, ".claude/skills/worktrees/SKILL.md"), "")
+	require.Equal(t, []string{".claude/skills/worktrees/SKILL.md"}, watch.changed())
+}
+
 func TestStrangeLinesPassHarmlessly(t *testing.T) {
 	withPuppet(t, func(t *testing.T, c *client, p *puppet) {
 		p.say(fakeReady)
@@ -171,6 +203,7 @@ func scripted(t *testing.T, script string) *client {
 func TestCrashIsReportedWithItsLastWords(t *testing.T) {
 	c := scripted(t, "read _; echo '"+fakeReady+"'; read _; echo '"+fakeRequest+"'; echo out of memory >&2; tail -f /dev/null & exit 3")
 	c.prompt("one")
+	require.Error(t, c.wait())
 	require.ErrorContains(t, c.end(), "exit status 3: out of memory")
 	require.Equal(t, agent.CodeCrashed, c.last(agent.TypeError).Code)
 	require.Equal(t, agent.CauseWithdrawn, c.last(agent.TypeApprovalResolved).Cause)

@@ -13,8 +13,12 @@ import (
 	"github.com/farhand/farhand/protocol/agent"
 )
 
-// maxEventText keeps an event within its line, even if JSON escapes all of it.
-const maxEventText = agent.MaxEventLine / 8
+const (
+	// maxEventText keeps an event within its line, even if JSON escapes all of it.
+	maxEventText = agent.MaxEventLine / 8
+	// maxPlannerRead keeps the files that a planner reads from using up its bound on output.
+	maxPlannerRead = 1 << 10
+)
 
 // turn is a prompt that the agent works on.
 type turn struct {
@@ -68,7 +72,11 @@ func (s *session) Emit(event agent.Event) {
 		event.Summary, _ = shorten(event.Summary, 1000)
 	}
 	var cutOutput, cutText bool
-	event.Output, cutOutput = shorten(event.Output, agent.MaxToolOutput)
+	limit := agent.MaxToolOutput
+	if s.launch.Plan {
+		limit = maxPlannerRead
+	}
+	event.Output, cutOutput = shorten(event.Output, limit)
 	event.Text, cutText = shorten(event.Text, maxEventText)
 	event.Truncated = event.Truncated || cutOutput || cutText
 	s.write(event)

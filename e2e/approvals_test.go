@@ -130,7 +130,7 @@ func TestToolApprovals(t *testing.T) {
 		late := w.Run(t, "approve", expired.ID)
 		require.NotZero(t, late.Status)
 		require.Contains(t, late.Stderr, "has expired")
-		require.True(t, model.Saw("timed out"))
+		require.True(t, model.Saw("timed out after 1s"))
 		require.NoFileExists(t, filepath.Join(w.Machine.Project, "late"))
 	})
 }

@@ -24,6 +24,7 @@ func TestAgentSessions(t *testing.T) {
 		"a timeout beats a decision that is under way":       timeoutBeatsDecision,
 		"a decision waits for an offline machine":            decisionWaitsForMachine,
 		"after a gap the relay asks what is open":            gapIsFollowedBySync,
+		"a refused last prompt still lets the input end":     refusedPromptEndsInput,
 		"a conversation is open once":                        conversationIsOpenOnce,
 		"a grant's approval is for the command shown":        grantIsForTheCommandShown,
 	})
@@ -245,6 +246,14 @@ func gapIsFollowedBySync(t *testing.T, s *scene) {
 
 	s.report(t, exited(a.session, 1))
 	s.inbox(t, s.owner)
+}
+
+func refusedPromptEndsInput(t *testing.T, s *scene) {
+	a := s.startAgent(t, api.StartAgent{OneTurn: true, Prompt: &api.Prompt{ID: "last", Text: "hi"}})
+	a.hear(t)
+	a.say(t, agent.Event{Type: agent.TypeError, Code: agent.CodeBadInput, ID: "last", Message: "the queue is full"},
+		agent.Event{Type: agent.TypeState, State: agent.StateIdle})
+	s.runner.expect(t, &protocol.End{})
 }
 
 func conversationIsOpenOnce(t *testing.T, s *scene) {

@@ -16,12 +16,8 @@ import (
 )
 
 const (
-	maxOpen    = 256
 	maxRules   = 4096
 	maxSettled = 1024 // outcomes kept for those who answer late
-
-	// maxShown keeps a request within an event's line, even if JSON escapes all of it.
-	maxShown = agent.MaxEventLine / 8
 )
 
 // Request is something that an agent wants to do.
@@ -116,8 +112,9 @@ func (d *Desk) Preapprove(deletions []agent.Deletion) {
 // Ask takes a request, and calls answer exactly once, now or later.
 func (d *Desk) Ask(key string, req Request, answer func(Verdict)) {
 	id := strings.ToLower(rand.Text()[:16])
-	if size := len(req.Input) + len(req.Summary) + len(req.Diff) + len(req.Plan); size > maxShown || len(d.open) >= maxOpen {
-		reason := fmt.Sprintf("a person can be shown %d requests of %d MiB at most", maxOpen, maxShown>>20)
+	shown, err := json.Marshal([]any{req.Input, req.Summary, req.Diff, req.Plan, req.Questions})
+	if err != nil || len(shown) > agent.MaxRequest || len(d.open) >= agent.MaxOpenRequests {
+		reason := fmt.Sprintf("a person can be shown %d requests of %d MiB at most", agent.MaxOpenRequests, agent.MaxRequest>>20)
 		d.config.Emit(agent.Event{
 			Type: agent.TypeApprovalResolved, RequestID: id, CallID: req.CallID, Tool: req.Tool,
 			Summary: text.Shorten(req.Summary, 1000), Decision: agent.Deny, Cause: agent.CauseRule, Reason: reason,
@@ -184,6 +181,14 @@ func (d *Desk) Expire() {
 		}
 		reason := fmt.Sprintf("the approval timed out after %v with no answer", d.config.Timeout)
 		d.settle(p, agent.Event{Decision: decision, Reason: reason, Cause: agent.CauseTimeout}, nil)
+	}
+}
+
+// Abandon denies what is open, when no answer can come and the timeout would deny it in the end.
+func (d *Desk) Abandon() {
+	for len(d.open) > 0 && d.config.OnTimeout != agent.Allow {
+		reason := "the approval timed out at once, since the input has ended and nobody can answer"
+		d.settle(d.open[0], agent.Event{Decision: agent.Deny, Reason: reason, Cause: agent.CauseTimeout}, nil)
 	}
 }
 

@@ -186,8 +186,13 @@ func TestTimeoutCanAllowButNeverAPlan(t *testing.T) {
 
 func TestRequestTooLargeToShowIsDenied(t *testing.T) {
 	f := newFixture(t, Config{})
-	require.False(t, f.asks(Request{Diff: strings.Repeat("x", maxShown+1)}))
+	require.False(t, f.asks(Request{Diff: strings.Repeat("\x01", agent.MaxRequest/6+1)}), "escapes count")
 	require.False(t, f.verdicts[0].Allow)
+	for range agent.MaxOpenRequests {
+		require.True(t, f.asks(f.shell("make")))
+	}
+	require.False(t, f.asks(f.shell("make")))
+	require.False(t, f.verdicts[1].Allow)
 }
 
 func TestEveryRequestIsSettledExactlyOnce(t *testing.T) {

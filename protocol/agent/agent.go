@@ -27,6 +27,10 @@ const (
 	MaxInputLine  = 32 << 20 // a full prompt, even if JSON escapes every byte of it
 	MaxEventLine  = 64 << 20
 	MaxToolOutput = 1 << 20 // a longer tool result is shortened, and says so
+
+	// A request past these is denied unasked, so a reader that takes this much misses none.
+	MaxOpenRequests = 64
+	MaxRequest      = 8 << 20 // all that is shown of one, as JSON
 )
 
 // Type says what an [Input] or an [Event] is.

@@ -45,7 +45,7 @@ func (s *Service) Conversations(ctx context.Context, id *auth.Identity, machine,
 		}
 		seen[c.ID] = true
 		if session := open[c.ID]; session != "" {
-			if _, err := s.hub.Find(ctx, id, session, auth.View); err == nil {
+			if found, err := s.hub.Find(ctx, id, session, auth.View); err == nil && !found.State.Ended() {
 				c.Session = session
 			}
 		}

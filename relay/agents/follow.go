@@ -23,9 +23,8 @@ import (
 )
 
 const (
-	maxOpenApprovals = 64 // of one session; an agent asks for a handful at once
-	maxTitle         = 100
-	maxPath          = 4096
+	maxTitle = 100
+	maxPath  = 4096
 )
 
 // follow reads a session's events and writes its input for as long as this node
@@ -62,7 +61,8 @@ type follower struct {
 	input   chan struct{}
 	session store.Session
 	state   store.AgentSession
-	missed  bool // events were lost, and no state has been seen since
+	missed  bool   // events were lost, and no state has been seen since
+	refused string // an input that the agent refused, so that no result will name it
 }
 
 func (f *follower) run(ctx context.Context, machine, id string) (err error) {
@@ -218,8 +218,13 @@ func (f *follower) hear(ctx context.Context, line []byte, end uint64) error {
 	changed := next != f.state
 	switch e.Type {
 	case agent.TypeApprovalRequested, agent.TypeApprovalResolved, agent.TypeResult:
+	case agent.TypeError:
+		if protocol.ValidName(e.ID) {
+			f.refused = e.ID
+		}
+		return nil
 	default:
-		if !changed && (e.Type != agent.TypeState || !f.missed) {
+		if !changed && (e.Type != agent.TypeState || !f.missed && f.refused == "") {
 			return nil
 		}
 	}
@@ -276,6 +281,11 @@ func (f *follower) apply(ctx context.Context, tx *store.Tx, e agent.Event, after
 			}
 		}
 		return f.withdraw(ctx, tx, e.Pending, after)
+	case e.Type == agent.TypeState && f.refused != "" && e.State == agent.StateIdle && e.Queued == 0:
+		// Until now, the turns ahead of it may have needed decisions.
+		refused := f.refused
+		f.refused = ""
+		return tx.AgentAnswered(ctx, f.session.ID, refused)
 	case e.Type == agent.TypeResult:
 		if protocol.ValidName(e.PromptID) {
 			if err := tx.AgentAnswered(ctx, f.session.ID, e.PromptID); err != nil {
@@ -294,7 +304,7 @@ func (f *follower) apply(ctx context.Context, tx *store.Tx, e agent.Event, after
 
 func (f *follower) ask(ctx context.Context, tx *store.Tx, e agent.Event, after *effects) error {
 	open, err := tx.OpenToolApprovals(ctx, f.session.ID)
-	if err != nil || len(open) >= maxOpenApprovals || e.RequestID == "" {
+	if err != nil || len(open) >= agent.MaxOpenRequests || e.RequestID == "" {
 		return err
 	}
 	a := newApproval(f.session, api.ApprovalTool, approvalID(f.session, e.RequestID))

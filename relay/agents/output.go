@@ -7,14 +7,14 @@ import (
 	"io"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/agent"
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/relay/store"
 )
 
 const (
-	outputWindow = 256 << 10
-	// maxLine is far above any tool input that a model writes. A longer line is skipped.
-	maxLine       = 16 << 20
+	outputWindow  = 256 << 10
+	maxLine       = 2 * agent.MaxRequest // a longer line is skipped
 	maxComplaints = 2048
 )
 
