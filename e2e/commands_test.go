@@ -192,7 +192,7 @@ func testTerminal(t *testing.T, w *harness.World) {
 	first.Type(t, "sh -c 'echo sleep$((1+1)); exec sleep 999'\r")
 	first.See(t, "sleep2")
 	first.Type(t, "\x03")
-	first.See(t, "^C\nprompt>")
+	first.Expect(t, `(?s)sleep2.*prompt>`) // the kernel echoes ^C only after it has sent the signal
 	first.Resize(t, 100, 30)
 	first.Type(t, "echo status $?; until [ \"$(stty size)\" = '30 100' ]; do sleep 0.05; done; echo size$((1+1))\r")
 	first.See(t, "status 130\nsize2")

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -168,7 +169,11 @@ func testCtrlCOnASlowLink(t *testing.T, w *harness.World) {
 }
 
 func testOutputNeedsNoReader(t *testing.T, w *harness.World) {
-	terminal := w.Terminal(t, "run", "m", "--", "sh", "-c", "seq 5000000; touch done")
+	lines := "400000" // more than any window, and than the log
+	if testkit.Soak() {
+		lines = "5000000"
+	}
+	terminal := w.Terminal(t, "run", "m", "--", "sh", "-c", "seq "+lines+"; touch done")
 	terminal.Expect(t, `\n2\r`)
 	terminal.HangUp()
 	awaitProjectFile(t, w.Machine, "done")
@@ -192,5 +197,17 @@ func testScriptDrivesVim(t *testing.T, w *harness.World) {
 	note, err := os.ReadFile(filepath.Join(w.Machine.Project, "note.txt"))
 	require.NoError(t, err)
 	require.Equal(t, "héllo\n", string(note))
-	require.Regexp(t, `(?s)^\{"version":2,.*\n\[[\d.]+,"o",.*:wq`, w.Must(t, "export", id))
+
+	header, events, _ := strings.Cut(w.Must(t, "export", id), "\n")
+	require.Contains(t, header, `{"version":2,`)
+	var replay strings.Builder
+	for line := range strings.Lines(events) {
+		var event [3]any
+		require.NoError(t, json.Unmarshal([]byte(line), &event))
+		if event[1] == "o" {
+			replay.WriteString(event[2].(string))
+		}
+	}
+	require.Contains(t, replay.String(), "wq")
+	require.Equal(t, w.Run(t, "logs", id).Stdout, replay.String())
 }

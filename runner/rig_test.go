@@ -15,11 +15,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	sandbox.Init()
 	session.RunIfHolder()
 	os.Setenv("GORACE", "atexit_sleep_ms=0") // for the holders, which are this program too
-	goleak.VerifyTestMain(m)
+	testkit.MainWithoutLeaks(m)
 }
 
 // rig is a runner in this process, with real holders, behind a stand-in for a relay.
@@ -82,8 +82,9 @@ func newRig(t *testing.T, extra string) *rig {
 	return r
 }
 
+// write replaces a file in one step, since the runner may read it at any moment.
 func (r *rig) write(name, content string) {
-	require.NoError(r, os.WriteFile(filepath.Join(r.dirs.Config, name), []byte(content), 0o600))
+	require.NoError(r, home.WriteFile(filepath.Join(r.dirs.Config, name), []byte(content)))
 }
 
 func (r *rig) startRunner() {

@@ -233,7 +233,7 @@ func (r *runner) update(e *entry, u session.Update) {
 	if !isClosed(e.known) {
 		e.enrollment, e.user, e.name = u.Record.Enrollment, info.User, info.Name
 		r.live[e] = struct{}{}
-		close(e.known)
+		defer close(e.known) // the relay hears of a session before its client does
 	}
 	if e.info == nil || e.info.State != info.State {
 		r.reportLocked(e.enrollment, protocol.Report{Sessions: protocol.Sessions{*info}})

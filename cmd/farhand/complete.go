@@ -13,7 +13,7 @@ import (
 )
 
 // completionTimeout keeps a dead relay from freezing the shell.
-const completionTimeout = 15 * time.Second
+const completionTimeout = 30 * time.Second
 
 // complete offers what list finds, less any word that a shell would not take
 // as it is: these come from machines.

@@ -23,9 +23,6 @@ var build = sync.OnceValue(func() error {
 	cmd := exec.Command("go", "build", "-trimpath", "-o", "bin/",
 		"./cmd/farhand", "./cmd/farhand-agent", "./cmd/farhand-relay", "./cmd/farhand-runner")
 	cmd.Dir, cmd.Env = testkit.Root(), append(os.Environ(), "CGO_ENABLED=0")
-	if _, err := os.Stat(filepath.Join(cmd.Dir, "cmd/farhand-agent")); err != nil {
-		cmd.Args = append(cmd.Args[:5], "./cmd/...")
-	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol/api"
+	"github.com/farhand/farhand/protocol/home"
 )
 
 // Machine is an enrolled farhand-runner. Its sessions end with the test.
@@ -124,10 +125,10 @@ func (m *Machine) Command(t testing.TB, program string, args ...string) *exec.Cm
 	return cmd
 }
 
-// SetPolicy writes policy.d/NAME.toml.
+// SetPolicy replaces policy.d/NAME.toml in one step, since the runner may read it at any moment.
 func (m *Machine) SetPolicy(t testing.TB, name, toml string) {
 	t.Helper()
-	WriteFile(t, filepath.Join(m.Dir, "policy.d", name+".toml"), toml)
+	require.NoError(t, home.WriteFile(filepath.Join(m.Dir, "policy.d", name+".toml"), []byte(toml)))
 }
 
 // WriteFile writes a file, and the folders above it.

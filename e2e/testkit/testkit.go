@@ -3,6 +3,7 @@ package testkit
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 )
 
 // Patience bounds every wait in a test. It guards against hanging and says
@@ -91,6 +93,23 @@ func TempDir(t testing.TB) string {
 	resolved, err := filepath.EvalSymlinks(dir)
 	require.NoError(t, err)
 	return resolved
+}
+
+// MainWithoutLeaks is a TestMain that fails if a goroutine outlives the tests.
+// By itself, goleak gives one that is on its way out less than a second.
+func MainWithoutLeaks(m *testing.M) {
+	status := m.Run()
+	for deadline := time.Now().Add(Patience); status == 0; {
+		leak := goleak.Find()
+		if leak == nil {
+			break
+		}
+		if time.Now().After(deadline) {
+			fmt.Fprintln(os.Stderr, leak)
+			status = 1
+		}
+	}
+	os.Exit(status)
 }
 
 // Soak reports whether tests should run at full size, as make soak asks.

@@ -193,4 +193,5 @@ func (in *input) send(ctx context.Context, channel *link.Channel) {
 		in.trimLocked(channel.Acked())
 		in.changed.Broadcast()
 	}
+	in.trimLocked(channel.Acked()) // the last Ack may have come just before the Exit
 }

@@ -14,13 +14,12 @@ import (
 
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/goleak"
 
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.MainWithoutLeaks(m) }
 
 // serve runs a TLS relay that hands over each link that it accepts.
 func serve(t *testing.T, prepared bool) (Relay, <-chan *Link) {
@@ -145,9 +144,14 @@ func TestBadFramesEndTheLinkWithTheCause(t *testing.T) {
 		go func() { _ = ws.Write(ctx, websocket.MessageBinary, message) }()
 		_, err = testkit.Receive(t, links).Recv()
 		require.ErrorContains(t, err, want)
-		_, answer, err := ws.Read(ctx)
-		require.NoError(t, err)
-		require.Contains(t, string(answer), want)
+		var answer protocol.Frame
+		for answer.Type != protocol.TypeClose { // a ping may come first
+			_, read, err := ws.Read(ctx)
+			require.NoError(t, err)
+			answer, err = protocol.ParseFrame(read)
+			require.NoError(t, err)
+		}
+		require.ErrorContains(t, closeCause(answer, nil), want)
 		_ = ws.CloseNow()
 	}
 }

@@ -92,8 +92,7 @@ func TestRestoreMatchesTmuxOnRealPrograms(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := startTmux(t)
-			home, err := filepath.EvalSymlinks(t.TempDir())
-			require.NoError(t, err)
+			home := testkit.TempDir(t)
 			var file []byte
 			for i := range 200 {
 				file = fmt.Appendf(file, "int f%d(void) {\treturn %[1]d; } /* line %[1]d 日本語 e\u0301 %s*/\n", i+1, strings.Repeat("long ", i%7*3))

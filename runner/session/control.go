@@ -113,7 +113,7 @@ func (f Folder) Spawn(launch Launch) (_ *Watch, err error) {
 }
 
 func (f Folder) startHolder(watch *os.File) (*exec.Cmd, error) {
-	lock, err := f.lock(unix.LOCK_EX)
+	lock, err := f.lock(unix.LOCK_EX) // it may have to wait a moment for a Held
 	if err != nil {
 		return nil, err
 	}

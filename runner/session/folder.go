@@ -69,7 +69,7 @@ func (f Folder) save(rec Record) error {
 
 // Held reports whether the session's holder is alive.
 func (f Folder) Held() bool {
-	lock, err := f.lock(unix.LOCK_SH)
+	lock, err := f.lock(unix.LOCK_SH | unix.LOCK_NB)
 	if err == nil {
 		// Closing would not unlock while a child between fork and exec has a copy.
 		_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN)
@@ -83,7 +83,7 @@ func (f Folder) lock(how int) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(dir.Fd()), how|unix.LOCK_NB); err != nil {
+	if err := unix.Flock(int(dir.Fd()), how); err != nil {
 		dir.Close()
 		return nil, os.NewSyscallError("flock", err)
 	}
