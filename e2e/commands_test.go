@@ -170,6 +170,7 @@ func testDetached(t *testing.T, w *harness.World) {
 	send.Stdin = strings.NewReader("hello\n")
 	harness.Must(t, send)
 	require.Equal(t, 3, w.Run(t, "wait", "job").Status)
+	require.Contains(t, w.Run(t, "send", "job").Stderr, "has ended")
 	require.Equal(t, harness.Result{Stdout: "early\n", Stderr: "got hello\n"}, w.Run(t, "logs", "job"))
 
 	listed := func() *api.Session {

@@ -208,6 +208,9 @@ func sendCommand() *cobra.Command {
 			return err
 		}
 		defer a.Detach()
+		if a.Session().State.Ended() {
+			return protocol.Errorf(protocol.CodeConflict, "session %s has ended", s.ID).WithHint("read its output with: farhand logs %s", s.ID)
+		}
 		for buffer := make([]byte, 1<<20); ; {
 			n, readErr := os.Stdin.Read(buffer)
 			if n > 0 {

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -14,10 +13,6 @@ import (
 
 // ErrDetached is what Wait returns after Detach.
 var ErrDetached = errors.New("detached")
-
-// firstOpenPatience is how long a first Open is retried when its link broke
-// before the answer, so that the command may or may not have started.
-const firstOpenPatience = 2 * time.Minute
 
 // Options say which session to attach to, and where its output goes.
 type Options struct {
@@ -48,8 +43,7 @@ type Options struct {
 // again until it is refused, and no byte is lost or doubled in either direction.
 // Its methods are safe for concurrent use.
 type Attachment struct {
-	client  *Client
-	machine string
+	opener  opener
 	options Options
 	input   *input
 	output  output
@@ -86,67 +80,22 @@ func (c *Client) Attach(ctx context.Context, machine string, options Options) (*
 	if options.Attach.Writer = ""; options.Write {
 		options.Attach.Writer = protocol.NewID()
 	}
-	a := &Attachment{client: c, machine: machine, options: options, input: newInput(), size: options.Attach.Size, done: make(chan struct{})}
+	a := &Attachment{options: options, input: newInput(), size: options.Attach.Size, done: make(chan struct{})}
+	a.opener = opener{client: c, machine: machine, session: options.Session, open: a.open, onBreak: options.OnBreak}
 	a.output = output{options: &a.options, from: options.Attach.From, offset: options.Attach.Offset}
+	open := a.nextOpen()
+	if err := open.Check(); err != nil {
+		return nil, err
+	}
 	ctx, a.stop = context.WithCancelCause(ctx)
-	first, err := a.connectFirst(ctx)
-	if err != nil {
+	if err := a.opener.first(ctx); err != nil {
 		a.stop(err)
 		return nil, err
 	}
 	a.options.Start = nil
-	a.session, a.writable = *first.opened.Session, first.opened.Write
-	go a.run(ctx, first)
+	a.session, a.writable = *a.current.opened.Session, a.current.opened.Write
+	go a.run(ctx)
 	return a, nil
-}
-
-func (a *Attachment) connectFirst(ctx context.Context) (*connection, error) {
-	if open := a.nextOpen(); open.Check() != nil {
-		return nil, open.Check()
-	}
-	mux, err := a.client.Dial(ctx, a.machine)
-	if err != nil {
-		return nil, err
-	}
-	conn, err := a.open(ctx, mux)
-	if err == nil || !passing(err) || protocol.HasCode(err, protocol.CodeOffline) {
-		return conn, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, firstOpenPatience, fmt.Errorf("no answer about session %s: %w", a.options.Session, err))
-	defer cancel()
-	return a.reconnect(ctx, new(link.Backoff), err)
-}
-
-// passing reports whether err is the kind of failure that dialling again mends.
-func passing(err error) bool {
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
-		return refusal.Temporary()
-	}
-	_, local := errors.AsType[writeError](err)
-	return !local && !errors.Is(err, protocol.ErrMalformed) && !errors.Is(err, io.EOF)
-}
-
-func (a *Attachment) reconnect(ctx context.Context, backoff *link.Backoff, cause error) (*connection, error) {
-	for passing(cause) && ctx.Err() == nil {
-		if a.options.OnBreak != nil {
-			a.options.OnBreak(cause)
-		}
-		if err := backoff.Wait(ctx); err != nil {
-			return nil, err
-		}
-		var mux *link.Mux
-		if mux, cause = a.client.Dial(ctx, a.machine); cause != nil {
-			continue
-		}
-		var conn *connection
-		if conn, cause = a.open(ctx, mux); cause == nil {
-			return conn, nil
-		}
-	}
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return nil, cause
 }
 
 func (a *Attachment) nextOpen() protocol.Open {
@@ -163,7 +112,8 @@ func (a *Attachment) nextOpen() protocol.Open {
 	return open
 }
 
-func (a *Attachment) open(ctx context.Context, mux *link.Mux) (*connection, error) {
+// open sets a.current.
+func (a *Attachment) open(ctx context.Context, mux *link.Mux) error {
 	open := a.nextOpen()
 	channel, opened, err := mux.Open(ctx, open)
 	if err == nil && opened.Session == nil {
@@ -171,12 +121,11 @@ func (a *Attachment) open(ctx context.Context, mux *link.Mux) (*connection, erro
 	}
 	if err != nil {
 		mux.Abort()
-		return nil, err
+		return err
 	}
-	conn := &connection{mux, channel, opened}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.current = conn
+	a.current = &connection{mux, channel, opened}
 	if a.size != open.Attach.Size {
 		_ = channel.Send(protocol.Resize(*a.size))
 	}
@@ -186,10 +135,10 @@ func (a *Attachment) open(ctx context.Context, mux *link.Mux) (*connection, erro
 	for _, signal := range a.signals {
 		_ = channel.Send(signal)
 	}
-	return conn, nil
+	return nil
 }
 
-func (a *Attachment) run(ctx context.Context, conn *connection) {
+func (a *Attachment) run(ctx context.Context) {
 	defer close(a.done)
 	defer func() {
 		a.stop(a.err)
@@ -198,7 +147,7 @@ func (a *Attachment) run(ctx context.Context, conn *connection) {
 	var backoff link.Backoff
 	for {
 		began, offset := time.Now(), a.output.offset
-		a.exit, a.err = a.serve(ctx, conn)
+		a.exit, a.err = a.serve(ctx, a.current) // which only this goroutine sets
 		if a.err == nil {
 			return
 		}
@@ -208,7 +157,7 @@ func (a *Attachment) run(ctx context.Context, conn *connection) {
 		if a.output.offset != offset || time.Since(began) > time.Second {
 			backoff = link.Backoff{}
 		}
-		if conn, a.err = a.reconnect(ctx, &backoff, a.err); a.err != nil {
+		if a.err = a.opener.again(ctx, &backoff, a.err); a.err != nil {
 			return
 		}
 	}

@@ -185,3 +185,19 @@ func TestOutputThatSkipsBytesIsAnError(t *testing.T) {
 		require.ErrorIs(t, err, protocol.ErrMalformed)
 	})
 }
+
+func TestADetachedStartWhoseAnswerIsLostIsAskedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := func(script func(n int) []protocol.Message) error {
+			_, err := answering(script).Start(t.Context(), "m", "abcdefgh", protocol.Start{})
+			return err
+		}
+		require.NoError(t, start(func(n int) []protocol.Message {
+			return [][]protocol.Message{nil, closing(protocol.CodeOffline), {opened, protocol.Close{}}}[n]
+		}))
+		require.ErrorContains(t, start(func(int) []protocol.Message { return nil }), "no answer about session abcdefgh")
+
+		err := start(func(n int) []protocol.Message { return [][]protocol.Message{closing(protocol.CodeOffline)}[n] })
+		require.True(t, protocol.HasCode(err, protocol.CodeOffline), err)
+	})
+}

@@ -123,11 +123,7 @@ func (c *Client) Dial(ctx context.Context, machine string) (*link.Mux, error) {
 
 // Query asks one thing of a session, and copies any output to w, which may be nil.
 func (c *Client) Query(ctx context.Context, machine, session string, query protocol.Query, w io.Writer) (*protocol.Session, error) {
-	return c.query(ctx, machine, protocol.Open{Session: session, Query: &query}, w)
-}
-
-func (c *Client) query(ctx context.Context, machine string, open protocol.Open, w io.Writer) (*protocol.Session, error) {
-	open.Kind, open.Window = protocol.KindQuery, protocol.MaxWindow
+	open := protocol.Open{Kind: protocol.KindQuery, Session: session, Window: protocol.MaxWindow, Query: &query}
 	if err := open.Check(); err != nil {
 		return nil, err
 	}
@@ -135,6 +131,11 @@ func (c *Client) query(ctx context.Context, machine string, open protocol.Open, 
 	if err != nil {
 		return nil, err
 	}
+	return ask(ctx, mux, open, w)
+}
+
+// ask puts one query on mux, and closes mux.
+func ask(ctx context.Context, mux *link.Mux, open protocol.Open, w io.Writer) (*protocol.Session, error) {
 	defer mux.Abort()
 	defer context.AfterFunc(ctx, mux.Abort)()
 	stream, opened, err := mux.OpenStream(ctx, open)
@@ -151,11 +152,21 @@ func (c *Client) query(ctx context.Context, machine string, open protocol.Open, 
 }
 
 // Start starts a session with nobody attached. Called again with the same id,
-// which protocol.NewID makes, it starts nothing and describes that session.
+// which protocol.NewID makes, it starts nothing and describes that session. So
+// it asks again by itself when the link breaks before the answer.
 func (c *Client) Start(ctx context.Context, machine, id string, start protocol.Start) (*protocol.Session, error) {
-	session, err := c.query(ctx, machine, protocol.Open{
-		Session: id, Start: &start, Requires: start.Requires(), Query: &protocol.Query{Op: protocol.OpStart},
-	}, nil)
+	open := protocol.Open{
+		Kind: protocol.KindQuery, Session: id, Window: protocol.MaxWindow,
+		Start: &start, Requires: start.Requires(), Query: &protocol.Query{Op: protocol.OpStart},
+	}
+	if err := open.Check(); err != nil {
+		return nil, err
+	}
+	var session *protocol.Session
+	err := opener{client: c, machine: machine, session: id, open: func(ctx context.Context, mux *link.Mux) (err error) {
+		session, err = ask(ctx, mux, open, nil)
+		return err
+	}}.first(ctx)
 	switch {
 	case err != nil:
 		return nil, err

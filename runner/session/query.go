@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
@@ -85,6 +86,10 @@ func (s *session) actLocked(q *protocol.Query, caller protocol.Caller) (answer f
 var ErrViewOnly = protocol.Errorf(protocol.CodeForbidden, "you may only view this session")
 
 func (s *session) decideLocked(user string, q *protocol.Query) error {
+	// The timer stands still while the machine sleeps.
+	if due := s.record.Session.Approval; due != nil && time.Now().UnixMilli() >= due.ExpiresAt {
+		s.expireLocked()
+	}
 	approval := s.record.Session.Approval
 	if approval == nil {
 		return protocol.Errorf(protocol.CodeConflict, "the session no longer waits for an approval")

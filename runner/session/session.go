@@ -108,14 +108,19 @@ func (s *session) beginLocked() {
 		s.awaitReturnLocked(w, s.launch.Reconnect)
 	}
 	if approval := s.record.Session.Approval; approval != nil {
-		s.after(time.Until(time.UnixMilli(approval.ExpiresAt)), func() {
-			s.cancelLocked(protocol.Exit{Error: protocol.Errorf(protocol.CodeForbidden,
-				"nobody approved the grant %s in time", strings.Join(approval.Grants, ", ")).
-				WithHint("run it again, and have %s answer with: farhand approvals", strings.Join(approval.Approvers, " or "))})
-		})
+		s.after(time.Until(time.UnixMilli(approval.ExpiresAt)), s.expireLocked)
 		return
 	}
 	s.startLocked()
+}
+
+// expireLocked ends a session that still waits for its approval.
+func (s *session) expireLocked() {
+	if approval := s.record.Session.Approval; approval != nil {
+		s.endLocked(protocol.Exit{Error: protocol.Errorf(protocol.CodeForbidden,
+			"nobody approved the grant %s in time", strings.Join(approval.Grants, ", ")).
+			WithHint("run it again, and have %s answer with: farhand approvals", strings.Join(approval.Approvers, " or "))})
+	}
 }
 
 // Unwritable explains a failure to make a session's files.
