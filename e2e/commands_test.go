@@ -337,6 +337,29 @@ func TestLoginIsSavedAndForgotten(t *testing.T) {
 	require.Equal(t, 125, desk.Run(t, "run", "m", "true").Status)
 }
 
+func TestASavedLoginIsNotSentToWhateverTookAStoppedRelaysPort(t *testing.T) {
+	t.Parallel()
+	own := harness.StartRelay(t)
+	desk := &harness.User{Home: own.Home}
+	logIn := func(token string) {
+		login := desk.Farhand(t, "login")
+		login.Stdin = strings.NewReader(token)
+		harness.Must(t, login)
+	}
+	logIn(own.Admin.Token)
+	desk.Must(t, "machines")
+	own.Stop(t)
+	script := &harness.User{Home: own.Home, Token: own.Admin.Token}
+	require.Contains(t, script.Run(t, "machines").Stderr, "farhand up")
+
+	other := harness.StartRelay(t, "--listen", own.Address)
+	refused := desk.Run(t, "run", "m", "true")
+	require.Equal(t, protocol.StatusFailed, refused.Status)
+	require.Regexp(t, `your own relay at \S+ is not running\n.*farhand up`, refused.Stderr)
+	logIn(other.Admin.Token)
+	desk.Must(t, "machines")
+}
+
 func TestATerminalIsAskedForWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	second := harness.TempDir(t)

@@ -19,7 +19,7 @@ const completionTimeout = 30 * time.Second
 // as it is: these come from machines.
 func complete(list func(ctx context.Context, c *client.Client, args []string) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
-		c, err := client.Default()
+		c, err := loggedIn()
 		if err != nil {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}

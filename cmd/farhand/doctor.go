@@ -33,8 +33,7 @@ The status is 1 if a check fails. On a machine itself, run: farhand-runner docto
 		if err != nil {
 			report.Fail("login", err)
 		} else if cli.Stopped(login.URL) {
-			report.Fail("relay", protocol.Errorf(protocol.CodeUnavailable, "your own relay at %s is not running", login.URL).
-				WithHint("start it with farhand up or farhand-relay serve; for another relay, run: farhand login"))
+			report.Fail("relay", errStopped(login.URL))
 		} else if report.Relay(cmd.Context(), login) {
 			c := client.New(login)
 			defer c.Close()

@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -54,7 +56,7 @@ func logIn(ctx context.Context, relay link.Relay) error {
 	if err != nil {
 		return err
 	}
-	if err := client.SaveLogin(relay); err != nil {
+	if err := errors.Join(client.SaveLogin(relay), cli.ForgetStopped(relay.URL)); err != nil {
 		return err
 	}
 	if me.Share != nil {
@@ -63,6 +65,25 @@ func logIn(ctx context.Context, relay link.Relay) error {
 	}
 	cli.Noticef("logged in to %s as %s (%s)", relay.URL, me.User, me.Role)
 	return nil
+}
+
+// loggedIn returns the client of the current login. Anybody on this machine can
+// take a stopped relay's port, so a saved secret does not go there in plain HTTP.
+func loggedIn() (*client.Client, error) {
+	login, err := client.CurrentLogin()
+	if err != nil {
+		return nil, err
+	}
+	if os.Getenv("FARHAND_TOKEN") == "" && strings.HasPrefix(login.URL, "http:") && cli.Stopped(login.URL) {
+		return nil, errStopped(login.URL)
+	}
+	return client.New(login), nil
+}
+
+const stoppedHint = "start it with farhand up or farhand-relay serve; for another relay, run: farhand login"
+
+func errStopped(url string) error {
+	return protocol.Errorf(protocol.CodeUnavailable, "your own relay at %s is not running", url).WithHint(stoppedHint)
 }
 
 func logoutCommand() *cobra.Command {

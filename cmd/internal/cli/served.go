@@ -28,7 +28,7 @@ func MarkServing() (release func()) {
 	if err != nil {
 		return func() {}
 	}
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_SH)
+	_ = syscall.FcntlFlock(f.Fd(), syscall.F_SETLK, &syscall.Flock_t{Type: syscall.F_RDLCK})
 	return func() { f.Close() }
 }
 
@@ -36,6 +36,15 @@ func MarkServing() (release func()) {
 func Stopped(url string) bool {
 	last, serving := Served()
 	return url == last && !serving
+}
+
+// ForgetStopped gives up url, which another relay now serves, if it is that of a stopped one.
+func ForgetStopped(url string) error {
+	path, err := servedFile()
+	if err == nil && Stopped(url) {
+		return os.Remove(path)
+	}
+	return nil
 }
 
 // Served returns the URL that this account's relay served last, and whether it still does.
@@ -50,5 +59,8 @@ func Served() (url string, serving bool) {
 	}
 	defer f.Close()
 	content, _ := io.ReadAll(io.LimitReader(f, 4096))
-	return strings.TrimSpace(string(content)), syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == syscall.EWOULDBLOCK
+	// Asking takes no lock, so two who ask at once do not take each other for the relay.
+	lock := syscall.Flock_t{Type: syscall.F_WRLCK}
+	err = syscall.FcntlFlock(f.Fd(), syscall.F_GETLK, &lock)
+	return strings.TrimSpace(string(content)), err == nil && lock.Type != syscall.F_UNLCK
 }
