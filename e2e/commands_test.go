@@ -312,6 +312,13 @@ func TestBadInputNamesItsCauseAndFix(t *testing.T) {
 	fails(w.Farhand(t, "logs", "nothing"), 1, "nothing", "hint:")
 	fails(w.Farhand(t, "login", w.Token), 2, "not taken as an argument")
 
+	unreadable := w.Farhand(t, "run", "m", "cat")
+	folder, err := os.Open(w.Home)
+	require.NoError(t, err)
+	defer folder.Close()
+	unreadable.Stdin = folder
+	fails(unreadable, 125, "read input", "farhand kill")
+
 	w.Machine.SetPolicy(t, "broken", "\nallow = [")
 	fails(w.Farhand(t, "run", "m", "echo"), 126, "broken.toml:2")
 	w.Must(t, "kill", running)

@@ -51,6 +51,10 @@ func (f *foreground) run(ctx context.Context, c *client.Client, machine string, 
 		cli.Noticef("detached; come back with: farhand attach %s", a.Session().ID)
 		return nil
 	}
+	_, status := errors.AsType[cli.Status](err)
+	if _, remote := errors.AsType[*protocol.Error](err); !status && !remote {
+		return protocol.AsError(err).WithHint("the command may still run; end it with: farhand kill %s", a.Session().ID)
+	}
 	return err
 }
 
