@@ -127,7 +127,8 @@ func turnOff(t *testing.T, m *harness.Machine, key string) {
 	path := filepath.Join(m.Dir, "policy.toml")
 	policy, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(path, bytes.Replace(policy, []byte(key+" = true"), []byte(key+" = false"), 1), 0o600))
+	require.NoError(t, os.WriteFile(path+".new", bytes.Replace(policy, []byte(key+" = true"), []byte(key+" = false"), 1), 0o600))
+	require.NoError(t, os.Rename(path+".new", path)) // the runner may read it at any moment
 }
 
 // echoAfterEOF answers only once its client has finished, so it needs the half-close.

@@ -183,6 +183,16 @@ func TestEnrolledBoxIsPleasantToWorkIn(t *testing.T) {
 		require.Contains(t, harness.Must(t, d.command(runner, "check", "--", "sh")), d.project+"/.env")
 	})
 
+	t.Run("a mask that an editor's save lifts is reported", func(t *testing.T) {
+		const warning = `replaced or removed .*/\.env, so the sandbox no longer hides`
+		session := harness.Start(t, d.Farhand(t, "run", "m", "--name", "long", "-n", "--", "sh", "-c", "echo started; exec sleep 999"))
+		session.Expect(t, "started")
+		d.sh(t, "cp .env saved; mv saved .env")
+		session.Expect(t, warning)
+		d.Terminal(t, "attach", "long").Expect(t, warning)
+		d.Must(t, "kill", "long")
+	})
+
 	t.Run("packages", func(t *testing.T) {
 		require.NotZero(t, d.boxed(t, "npm install pad --registry "+registry).Status)
 		d.works(t, "npm install pad", "--grant", "packages")

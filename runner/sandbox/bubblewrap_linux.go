@@ -102,6 +102,9 @@ func (w *bwrap) mountAll() error {
 		if err := w.mount(p); err != nil {
 			return fmt.Errorf("put %s in the sandbox: %w", p.path, err)
 		}
+		if p.access == hidden {
+			w.launch.Covered = append(w.launch.Covered, p.path)
+		}
 		if p.access == hidden && p.dir {
 			sealed = append(sealed, p.path)
 		}

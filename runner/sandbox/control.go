@@ -17,22 +17,23 @@ import (
 // The holder and the shim talk over a socket pair:
 //
 //	holder: launch                      signal | kill | dial ...
-//	shim:          listener... started          dialed ...       exited
+//	shim:          listener... started          dialed | uncovered ...   exited
 //	               (or failed)
 //
 // The shim takes the end of the stream as kill.
 type kind uint32
 
 const (
-	kindLaunch   kind = iota + 1 // body: a launch; files: stdin, stdout, stderr
-	kindSignal                   // value: the signal
-	kindKill                     // nothing
-	kindDial                     // value: a port
-	kindListener                 // value: the port asked for, 0 for the proxy's; files: the listener
-	kindStarted                  // value: the command's process id, as the shim sees it
-	kindFailed                   // body: an error
-	kindDialed                   // files: the connection; or body: an error
-	kindExited                   // value: the wait status
+	kindLaunch    kind = iota + 1 // body: a launch; files: stdin, stdout, stderr
+	kindSignal                    // value: the signal
+	kindKill                      // nothing
+	kindDial                      // value: a port
+	kindListener                  // value: the port asked for, 0 for the proxy's; files: the listener
+	kindStarted                   // value: the command's process id, as the shim sees it
+	kindFailed                    // body: an error
+	kindDialed                    // files: the connection; or body: an error
+	kindExited                    // value: the wait status
+	kindUncovered                 // body: one of the launch's Covered paths
 )
 
 const (
@@ -66,6 +67,7 @@ type launch struct {
 	OnlyTCP       []int // if set, the only ports that may be dialled
 	NoUnixSockets bool
 	Rules         []rule
+	Covered       []string // the paths that a mount hides
 }
 
 // rule is one path that Landlock allows.

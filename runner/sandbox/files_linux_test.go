@@ -1,10 +1,12 @@
 package sandbox
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -19,6 +21,11 @@ import (
 
 func init() {
 	attempts["rename"] = func(args []string) error { return unix.Rename(args[0], args[1]) }
+	attempts["namespace"] = func([]string) error {
+		cmd := exec.Command("/bin/true")
+		cmd.SysProcAttr = &unix.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}
+		return cmd.Run()
+	}
 	attempts["unmount"] = func(args []string) error { return unix.Unmount(args[0], unix.MNT_DETACH) }
 }
 
@@ -103,6 +110,37 @@ func TestGuardMasks(t *testing.T) {
 	f.write("a/b/plain", "")
 	require.Equal(t, "ok", f.try("rename", "a/b/plain", "plain"), "a pin is no border to other files")
 	require.Equal(t, "ok", f.with(func(s *Spec) { s.Mask = nil }).try("rename", "a", "moved"))
+}
+
+// From a namespace of its own, a session could rename what its mounts hold in place.
+func TestGuardNoUserNamespaces(t *testing.T) {
+	t.Parallel()
+	f := boxed(t, Bubblewrap)
+	require.Contains(t, f.sh("unshare --user true"), "not permitted")
+	require.Contains(t, f.try("namespace"), "not permitted")
+	require.Empty(t, f.unboxed().sh("unshare --user true"))
+	require.Equal(t, "ok", f.unboxed().try("namespace"))
+}
+
+func TestGuardReplacedMaskIsReported(t *testing.T) {
+	t.Parallel()
+	f := boxed(t, Bubblewrap)
+	f.write("kept \\\n/.env", "canary")
+	replaced, policy := f.write("a b/.env", "canary"), f.write("policy", "canary")
+	f.Own = append(f.Own, policy)
+	exposed := make(chan string, 3)
+	c := shell("exec sleep 999")
+	c.OnExposed = func(path string) { exposed <- path }
+	p, _, err := f.start(c)
+	require.NoError(t, err)
+	context.AfterFunc(testkit.Context(t), p.Kill)
+
+	require.NoError(t, os.Rename(f.write("new", "canary"), replaced))
+	require.Equal(t, replaced, testkit.Receive(t, exposed))
+	require.NoError(t, os.Rename(f.write("new", "canary"), policy))
+	_, err = p.Wait()
+	require.ErrorContains(t, err, "Farhand's own "+policy)
+	require.Empty(t, exposed)
 }
 
 func TestGuardLandlockMasksWhatIsReadOnly(t *testing.T) {

@@ -38,6 +38,10 @@ type Command struct {
 	Stdin, Stdout, Stderr *os.File
 	// Terminal makes Stdin, a pty's slave, the controlling terminal.
 	Terminal bool
+	// OnExposed, if set, is told of each masked or denied path that the machine
+	// has replaced or removed, and that the box therefore no longer hides. Wait
+	// does not return during a call.
+	OnExposed func(path string)
 }
 
 // Status is how a command ended: by Signal, or else with Code.
@@ -97,7 +101,7 @@ func start(spec Spec, c Command, overlays bool) (*Process, error) {
 		b.release()
 		return nil, err
 	}
-	go p.watch()
+	go p.watch(c.OnExposed)
 	return p, nil
 }
 
@@ -200,7 +204,7 @@ func (p *Process) abandon() {
 }
 
 // watch reads the shim's messages until the command has ended.
-func (p *Process) watch() {
+func (p *Process) watch(onExposed func(string)) {
 	defer close(p.ended)
 	defer p.box.release()
 	defer p.shim.conn.Close()
@@ -222,6 +226,15 @@ func (p *Process) watch() {
 				p.status.Code = status.ExitStatus()
 			}
 			return
+		case m.kind == kindUncovered:
+			path := string(m.body)
+			if p.box.places[path].why == hiddenOwn {
+				p.err = protocol.Errorf(protocol.CodeForbidden, "the session was ended: the machine replaced or removed Farhand's own %s, which the sandbox could then no longer hide", path).
+					WithHint("start it again; to prevent this, keep Farhand's files outside the project")
+				p.Kill()
+			} else if onExposed != nil {
+				onExposed(path)
+			}
 		case m.kind == kindDialed:
 			select {
 			case p.dialed <- m:
@@ -257,7 +270,7 @@ func (p *Process) Kill() {
 }
 
 // Wait returns once the command and all that it started have ended. It fails
-// only if the box itself was killed.
+// only if the box itself was killed, or could no longer hide Farhand's own files.
 func (p *Process) Wait() (Status, error) {
 	<-p.ended
 	return p.status, p.err

@@ -65,11 +65,16 @@ func seccompFilter(l *launch, arch uint32) filter {
 		// One of a datagram pair can still send to any socket file.
 		local, pair = denied, sequence(loadSocketType(), when(unix.SOCK_STREAM, allow()), when(unix.SOCK_SEQPACKET, allow()), denied)
 	}
+	// A mount protects a file from being renamed only within its own namespace,
+	// so from a new one a mask, a denied path or .git could be moved away.
+	noUserNamespace := sequence(load(dataArg0), statement(unix.BPF_ALU|unix.BPF_AND|unix.BPF_K, unix.CLONE_NEWUSER), when(0, allow()), denied)
 	calls := sequence(
 		load(dataCall),
 		filter{{Code: unix.BPF_JMP | unix.BPF_JGE | unix.BPF_K, K: firstX32Call, Jf: 1}}, refuse(unix.ENOSYS),
 		// io_uring opens sockets without the calls below. Programs take ENOSYS as a cue to do without.
 		when(unix.SYS_IO_URING_SETUP, refuse(unix.ENOSYS)),
+		when(unix.SYS_UNSHARE, noUserNamespace), when(unix.SYS_CLONE, noUserNamespace),
+		when(unix.SYS_CLONE3, refuse(unix.ENOSYS)), // a filter cannot see its flags, and the C library falls back to clone
 		when(unix.SYS_KEYCTL, denied), when(unix.SYS_ADD_KEY, denied), when(unix.SYS_REQUEST_KEY, denied),
 		// A tool must not lift the descriptor on which its agent awaits an approval.
 		when(unix.SYS_PIDFD_GETFD, denied),

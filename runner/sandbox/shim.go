@@ -74,6 +74,9 @@ func runShim() error {
 	}
 	_ = holder.send(message{kind: kindStarted, value: s.pid}) // obey notices a holder that is gone
 	go s.obey()
+	if len(s.Covered) > 0 {
+		go s.reportUncovered()
+	}
 	status, err := s.reap()
 	killTree(s.pid)
 	removeTree(s.Scratch)
@@ -203,6 +206,15 @@ func (s *shim) obey() {
 			go s.dial(m.value)
 		}
 	}
+}
+
+// reportUncovered runs until the shim exits. A box that cannot be watched ends.
+func (s *shim) reportUncovered() {
+	err := watchCovers(s.Covered, func(path string) {
+		_ = s.holder.send(message{kind: kindUncovered, body: []byte(path)})
+	})
+	fmt.Fprintln(os.Stderr, "cannot watch the sandbox's masks:", err)
+	syscall.Exit(protocol.StatusFailed)
 }
 
 func (s *shim) dial(port int) {

@@ -20,6 +20,9 @@ func prepareShim() error { return closeOnExecAll("/dev/fd") }
 // confineThread has nothing to do: sandbox-exec has confined the shim already.
 func confineThread(*launch, *os.File) error { return nil }
 
+// watchCovers has nothing to do: Seatbelt's rules go by path.
+func watchCovers([]string, func(string)) error { return nil }
+
 func landlockABI() int { return 0 }
 
 func (*box) useBubblewrap() error { return unbuildable(Bubblewrap, "it needs Linux") }

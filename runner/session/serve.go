@@ -141,6 +141,9 @@ func (s *session) attachLocked(l *link.Link, open *protocol.Open) (*attachment, 
 	s.attachments = append(s.attachments, a)
 	a.send(opened)
 	s.showBannerLocked()
+	if s.exposed != "" {
+		a.send(protocol.Notice{Text: s.exposed})
+	}
 	if s.warned {
 		a.send(protocol.Notice{Text: troubleNotice(s.log.Trouble())})
 	}

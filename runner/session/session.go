@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/internal/journal"
 	"github.com/farhand/farhand/runner/internal/outlog"
 	"github.com/farhand/farhand/runner/sandbox"
@@ -41,6 +42,7 @@ type session struct {
 	stdio    *stdio
 	process  *sandbox.Process
 	banner   string // describes the box, until somebody has seen it
+	exposed  string // warns of paths that the box no longer hides
 	killing  bool
 	timedOut bool
 
@@ -142,6 +144,7 @@ func (s *session) startLocked() {
 	process, err := sandbox.Start(s.launch.Box, sandbox.Command{
 		Path: s.launch.Path, Args: s.launch.Argv, Env: s.launch.Env, Dir: s.record.Session.Cwd,
 		Stdin: s.stdio.child[0], Stdout: s.stdio.child[1], Stderr: s.stdio.child[2], Terminal: s.terminal(),
+		OnExposed: s.warnOfExposure,
 	})
 	if !s.terminal() { // a pty stays open, for a command that closes it and later opens /dev/tty
 		s.stdio.closeChild()
@@ -166,6 +169,15 @@ func (s *session) startLocked() {
 		pumps.Go(func() { s.pump(s.stdio.err, outlog.Stderr) })
 	}
 	go s.reap(&pumps)
+}
+
+// warnOfExposure tells those who are attached, and leaves the last warning for those who come later.
+func (s *session) warnOfExposure(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.exposed = fmt.Sprintf("the machine replaced or removed %s, so the sandbox no longer hides that path; a new session hides it again", text.Line(path))
+	s.noticeLocked(s.exposed)
+	s.journal(journal.Entry{Event: journal.Exposed, Detail: path})
 }
 
 // reap ends the session when the command has exited and its last output is logged.
@@ -270,9 +282,9 @@ func parseSignal(name string) (syscall.Signal, error) {
 		WithHint("use a name such as TERM, INT, HUP or KILL")
 }
 
-func (s *session) noticeLocked(text string) {
+func (s *session) noticeLocked(line string) {
 	for _, a := range s.attachments {
-		a.send(protocol.Notice{Text: text})
+		a.send(protocol.Notice{Text: line})
 	}
 }
 
