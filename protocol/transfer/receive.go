@@ -44,7 +44,8 @@ type receiver struct {
 	top    string   // for a single file, its name in root
 	parent *os.Root // set while root is a new folder under a hidden name
 
-	folders []entry
+	folders   []entry
+	leftovers leftovers // in that new folder
 }
 
 func (r *receiver) run(name string) error {
@@ -94,8 +95,9 @@ func (r *receiver) receiveBatch(batch []entry, name string) error {
 				return err
 			}
 		}
-		var err error
+		err := r.leftovers.claim(r.root, e)
 		switch {
+		case err != nil:
 		case r.hides(filepath.Join(r.real, e.Path)):
 			held.Files[i].Refused = true
 		case e.Kind == kindFolder:
@@ -185,6 +187,9 @@ func (r *receiver) open(first entry, name string) (err error) {
 		if err == nil {
 			r.root, err = r.parent.OpenRoot(partName(base))
 		}
+		if err == nil {
+			r.leftovers, err = findLeftovers(r.root)
+		}
 	}
 	return fileError(r.shown, err)
 }
@@ -232,6 +237,9 @@ func (r *receiver) makeLink(e entry) error {
 // finish gives the folders their modes and times, innermost first, and a new
 // copy its name.
 func (r *receiver) finish() error {
+	if err := r.leftovers.remove(r.root); err != nil {
+		return fileError(r.shown, err)
+	}
 	for _, e := range slices.Backward(r.folders) {
 		if err := r.root.Chtimes(e.Path, time.Time{}, time.Unix(0, e.Modified)); err != nil {
 			return fileError(path.Join(r.shown, e.Path), err)

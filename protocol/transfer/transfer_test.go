@@ -150,6 +150,23 @@ func TestCutCopyResumesAndShowsNothingHalfWritten(t *testing.T) {
 	require.Len(t, snapshot(t, to), 4, "no part is left")
 }
 
+func TestAbandonedCopyLeavesNothingInTheNext(t *testing.T) {
+	first, second, to := tempDir(t), tempDir(t), tempDir(t)+"/copy"
+	for _, name := range []string{"a/gone", "a/kept", "b/kept", "c", "d/file", "e"} {
+		write(t, filepath.Join(first, name), []byte(name))
+	}
+	write(t, first+"/z", randomBytes(2*chunkSize))
+	_, _, err := job{from: first, to: to, send: recursive, receive: recursive, limit: chunkSize + 5000}.run(t)
+	require.ErrorIs(t, err, ErrCut)
+
+	for _, name := range []string{"a/kept", "c/file", "d"} {
+		write(t, filepath.Join(second, name), []byte(name))
+	}
+	require.NoError(t, os.Symlink("a", second+"/b"))
+	job{from: second, to: to, send: recursive, receive: recursive}.must(t)
+	require.Equal(t, snapshot(t, second), snapshot(t, to))
+}
+
 func TestSourceThatChangedIsSentAfresh(t *testing.T) {
 	dir := tempDir(t)
 	content := randomBytes(2 * chunkSize)
