@@ -75,7 +75,7 @@ func (in *incoming) fetch() error {
 	in.result.Reused += from.Offset
 	if in.whole && from.Offset > 0 {
 		in.advance(from.Offset, 1)
-		return in.fail(in.root.Chmod(in.name, fs.FileMode(in.entry.Mode).Perm()))
+		return in.fail(errors.Join(in.root.Chmod(in.name, fs.FileMode(in.entry.Mode).Perm()), in.root.Chtimes(in.name, time.Time{}, time.Unix(0, in.entry.Modified))))
 	}
 	in.advance(from.Offset, 0)
 	part, err := in.openPart(from.Offset)

@@ -320,6 +320,14 @@ func TestSenderCannotWriteOutsideTheCopy(t *testing.T) {
 	require.Equal(t, fs.FileMode(0o777), info.Mode(), "and no set-id bit arrives")
 }
 
+func TestLinkAtTheCopysNameIsNotFollowed(t *testing.T) {
+	dest := tempDir(t)
+	require.NoError(t, errors.Join(os.Mkdir(dest+"/sibling", 0o755), os.Symlink("sibling", dest+"/copy")))
+	_, err := Receive(duplex{bytes.NewReader(script(folder("."), file("f"))), io.Discard}, dest, "copy", recursive)
+	require.ErrorContains(t, err, "is not a folder")
+	require.NoFileExists(t, dest+"/sibling/f")
+}
+
 func FuzzReceive(f *testing.F) {
 	f.Add(script(folder("."), folder("a"), file("a/b"), symlink("c", "a")))
 	f.Add(script(folder("."), symlink("l", "../sibling"), file("l/canary")))
