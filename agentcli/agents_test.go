@@ -21,6 +21,7 @@ import (
 	"github.com/farhand/farhand/e2e/mockmodel"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/text"
 )
 
 // These tests run the real claude and codex. Starting one is costly, so each test has many steps.
@@ -330,6 +331,22 @@ func TestCodexTakesOpenAIKeyFromTheEnvironmentWithoutStoringIt(t *testing.T) {
 	require.NoError(t, c.end())
 	require.True(t, d.model.Saw(`"model":"another-model"`))
 	require.NoFileExists(t, filepath.Join(d.home, ".codex/auth.json"))
+}
+
+// A box shares the folder that the policy's {root-slug} names, so claude must write there.
+func TestClaudeNamesItsTranscriptFolderAsThePolicyDoes(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, agent.Claude)
+	dir := d.path("é😀/" + strings.Repeat("long", 50))
+	require.NoError(t, os.MkdirAll(dir, 0o755))
+	cmd := exec.Command(testkit.Need(t, agent.Claude), "-p", "--permission-mode", "default")
+	cmd.Dir, cmd.Env, cmd.Stdin = dir, d.env, strings.NewReader("hello")
+	require.NoError(t, cmd.Run())
+
+	listed, err := Conversations(d.env, dir, "")
+	require.NoError(t, err)
+	require.Len(t, listed, 1)
+	require.FileExists(t, filepath.Join(d.home, ".claude/projects", text.Slug(dir), listed[0].ID+".jsonl"))
 }
 
 func TestClaudeSlashCommandsAndBackgroundTurns(t *testing.T) {

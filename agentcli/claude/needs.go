@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
+	"github.com/farhand/farhand/protocol/text"
 )
 
 var loginHint = func() string {
@@ -95,8 +96,8 @@ func (a Agent) Subfolders(env driver.Env, root string) (dirs []string) {
 	past, _ := a.Conversations(env, root) // it never fails
 	for _, conversation := range past {
 		// A box can write a transcript that names any cwd, so only the folder's own contents vouch for it.
-		dir := filepath.Join(projectsDir(env), slug(conversation.Cwd))
-		if slug(conversation.Cwd) != slug(root) && !slices.Contains(dirs, dir) && holdsOnly(dir, root) {
+		dir := filepath.Join(projectsDir(env), text.Slug(conversation.Cwd))
+		if text.Slug(conversation.Cwd) != text.Slug(root) && !slices.Contains(dirs, dir) && holdsOnly(dir, root) {
 			dirs = append(dirs, dir)
 		}
 	}

@@ -10,37 +10,23 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"unicode/utf16"
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/text"
 )
-
-// maxSlug is where claude cuts a folder's name and adds a hash.
-const maxSlug = 200
 
 func configDir(env driver.Env) string { return env.Folder("CLAUDE_CONFIG_DIR", ".claude") }
 
 func projectsDir(env driver.Env) string { return filepath.Join(configDir(env), "projects") }
-
-// slug is the start of the name of the folder that holds the transcripts of dir.
-func slug(dir string) string {
-	var name []byte
-	for _, c := range utf16.Encode([]rune(dir)) {
-		if plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'; !plain {
-			c = '-'
-		}
-		name = append(name, byte(c))
-	}
-	return string(name[:min(len(name), maxSlug)])
-}
 
 // Conversations implements [driver.Agent].
 func (Agent) Conversations(env driver.Env, dir string) ([]agent.Conversation, error) {
 	var found []agent.Conversation
 	seen := map[string]bool{}
 	// A slug cannot be reversed, so it only narrows the search; the transcript names its folder.
-	for _, path := range driver.Glob(projectsDir(env), slug(dir)+"*/*.jsonl") {
+	start := text.Slug(dir)
+	for _, path := range driver.Glob(projectsDir(env), start[:min(len(start), text.MaxSlug)]+"*/*.jsonl") {
 		if seen[filepath.Base(path)] {
 			continue
 		}
@@ -106,9 +92,9 @@ func spoken(m message) string {
 	return said.text()
 }
 
-func bookkeeping(text string) bool {
+func bookkeeping(said string) bool {
 	for _, prefix := range []string{"<command-", "<local-command-", "<system-reminder>", "<task-notification>", "<ide_", "[Request interrupted"} {
-		if strings.HasPrefix(text, prefix) {
+		if strings.HasPrefix(said, prefix) {
 			return true
 		}
 	}
@@ -122,8 +108,8 @@ func (s *session) transcriptDir() (string, error) {
 		return filepath.Dir(s.launch.Past.Path), nil
 	}
 	projects := projectsDir(s.launch.Env)
-	dir := filepath.Join(projects, slug(s.launch.Dir))
-	if root := slug(s.launch.Project); s.launch.Boxed && root != filepath.Base(dir) {
+	dir := filepath.Join(projects, text.Slug(s.launch.Dir))
+	if root := text.Slug(s.launch.Project); s.launch.Boxed && root != filepath.Base(dir) {
 		if err := os.MkdirAll(filepath.Join(projects, root), 0o700); err != nil {
 			return "", err
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/sandbox"
 )
 
@@ -75,7 +76,7 @@ func (d *Decision) noteGrants(grants []*Grant, owner string) error {
 func (p *Policy) box(project Project, grants []*Grant, readOnly bool) (sandbox.Spec, error) {
 	// The root, not the name, picks the store: a name given to another folder must not inherit its state.
 	sum := sha256.Sum256([]byte(realPath(project.Root)))
-	base := slug(filepath.Base(project.Root))
+	base := text.Slug(filepath.Base(project.Root))
 	box := sandbox.Spec{
 		Backend:      p.Sandbox.Backend,
 		Unenforced:   p.Sandbox.Unenforced,

@@ -167,17 +167,7 @@ func (p Project) fill(s string) string {
 	if !strings.Contains(s, "{") {
 		return s
 	}
-	return strings.NewReplacer(placeRoot, p.Root, placeProject, p.Name, placeSlug, slug(realPath(p.Root))).Replace(s)
-}
-
-// slug replaces all but ASCII letters and digits with dashes.
-func slug(s string) string {
-	return strings.Map(func(c rune) rune {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' {
-			return c
-		}
-		return '-'
-	}, s)
+	return strings.NewReplacer(placeRoot, p.Root, placeProject, p.Name, placeSlug, text.Slug(realPath(p.Root))).Replace(s)
 }
 
 // realPath resolves the links in path, if it exists.
