@@ -2,6 +2,7 @@
 package mailbox
 
 import (
+	"crypto/tls"
 	"errors"
 	"io"
 	"mime"
@@ -42,12 +43,15 @@ type Server struct {
 }
 
 // Start serves until the test ends.
-func Start(t testing.TB) *Server {
+func Start(t testing.TB) *Server { return StartWithTLS(t, nil) }
+
+// StartWithTLS is Start for a server that offers STARTTLS, and takes no login before it.
+func StartWithTLS(t testing.TB, config *tls.Config) *Server {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	s := &Server{Address: listener.Addr().String()}
 	server := smtp.NewServer(smtp.BackendFunc(func(*smtp.Conn) (smtp.Session, error) { return &session{server: s}, nil }))
-	server.Domain, server.AllowInsecureAuth = "localhost", true
+	server.Domain, server.TLSConfig, server.AllowInsecureAuth = "localhost", config, config == nil
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = server.Serve(listener) })
 	t.Cleanup(func() {

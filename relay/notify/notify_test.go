@@ -4,12 +4,14 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
 	"log/slog"
 	"mime"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -21,6 +23,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/wneessen/go-mail"
 
 	"github.com/farhand/farhand/e2e/mailbox"
 	"github.com/farhand/farhand/e2e/testkit"
@@ -357,4 +360,23 @@ func TestMailSettings(t *testing.T) {
 	m, err := newMailer(Config{SMTP: "smtps://relay@" + mailbox.Start(t).Address, SMTPPassword: mailbox.Password, MailFrom: "a@example.org"})
 	require.NoError(t, err)
 	require.ErrorContains(t, m.send(testkit.Context(t), "mailto:b@example.org", api.Notification{}), "tls")
+}
+
+func TestRemoteMailServerMustStartTLS(t *testing.T) {
+	https := httptest.NewTLSServer(nil) // for its certificate
+	defer https.Close()
+	trusting := https.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+	trusting.ServerName = "127.0.0.1"
+	send := func(server *mailbox.Server, options ...mail.Option) error {
+		m, err := newMailer(Config{SMTP: "smtp://relay@mail.example.org", SMTPPassword: mailbox.Password, MailFrom: "a@example.org"})
+		require.NoError(t, err)
+		m.host, m.port, _ = net.SplitHostPort(server.Address)
+		m.options = append(m.options, options...)
+		return m.send(testkit.Context(t), "mailto:b@example.org", api.Notification{ID: "id", Title: "hello"})
+	}
+	server := mailbox.StartWithTLS(t, &tls.Config{Certificates: https.TLS.Certificates})
+	require.ErrorContains(t, send(mailbox.Start(t)), "STARTTLS")
+	require.ErrorContains(t, send(server), "certificate")
+	require.NoError(t, send(server, mail.WithTLSConfig(trusting)))
+	require.Equal(t, "relay", server.Await(t, "hello").User)
 }
