@@ -166,6 +166,8 @@ func TestPlannerChangesAndLearnsNothing(t *testing.T) {
 		}
 		id := o.propose(t, strings.Join(script, "\n"), "--agent", agent)
 		require.Contains(t, o.settled(t, id, api.ProposalPlanned).Plan, "VISIBLE-TEXT", agent)
+		require.Regexp(t, `\nstanding .*\bopen\b`, o.Must(t, "proposal", "show", id))
+		require.Regexp(t, `may apply: .*\bopen\b`, o.mail.Await(t, id).Body)
 	}
 	after, err := os.ReadDir(project)
 	require.NoError(t, err)
@@ -175,7 +177,10 @@ func TestPlannerChangesAndLearnsNothing(t *testing.T) {
 
 	id := o.propose(t, "@@say NO PLAN: it asks for a key")
 	require.Equal(t, "it asks for a key", o.settled(t, id, api.ProposalRefused).Reason)
-	require.NotContains(t, o.proposer.Must(t, "proposal", "show", "--json", id), "key")
+	require.NotContains(t, o.proposer.Must(t, "proposal", "show", "--json", id), "a key")
+
+	o.model.Script(func(string) string { return "@@say " + strings.Repeat("x", 1<<20) })
+	require.Contains(t, o.settled(t, o.propose(t, "Say a lot."), api.ProposalFailed).Reason, "more than the relay reads")
 }
 
 func TestProposalSurvivesRestartsAndRunsOnce(t *testing.T) {

@@ -69,6 +69,6 @@ func completeOfMachine(field func(api.Machine) []string) cobra.CompletionFunc {
 }
 
 var (
-	completeGrant   = completeOfMachine(func(m api.Machine) []string { return m.Grants })
+	completeGrant   = completeOfMachine(grantsToAskFor)
 	completeProject = completeOfMachine(func(m api.Machine) []string { return m.Projects })
 )

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -9,6 +10,11 @@ import (
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 )
+
+// grantsToAskFor leaves out those that a session gets unasked.
+func grantsToAskFor(m api.Machine) []string {
+	return slices.DeleteFunc(slices.Clone(m.Grants), func(grant string) bool { return slices.Contains(m.Standing, grant) })
+}
 
 func machinesCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -33,7 +39,7 @@ func machinesCommand() *cobra.Command {
 				if !m.Online {
 					state = strings.TrimSuffix("offline, seen "+cli.When(m.LastSeen), ", seen ")
 				}
-				return []string{m.Name, m.Owner, state, m.OS, m.Sandbox, strings.Join(m.Projects, ","), strings.Join(m.Grants, ",")}
+				return []string{m.Name, m.Owner, state, m.OS, m.Sandbox, strings.Join(m.Projects, ","), strings.Join(grantsToAskFor(m), ",")}
 			})
 	})
 	cmd.AddCommand(&cobra.Command{

@@ -178,6 +178,7 @@ func describeProposal(p api.Proposal, all bool) string {
 	field("project", p.Project)
 	field("agent", p.Agent)
 	field("grants", cmp.Or(strings.Join(p.Grants, ", "), "none"))
+	field("standing", strings.Join(p.Standing, ", "))
 	for _, deletion := range p.Deletions {
 		field("deletes", deletion)
 	}

@@ -59,6 +59,8 @@ type Proposal struct {
 	Plan    string `json:"plan,omitempty"`
 	// Deletions are those that approving Plan allows, such as "file old.log".
 	Deletions []string `json:"deletions,omitempty"`
+	// Standing are the machine's grants that may apply without being asked for. A listing has none.
+	Standing []string `json:"standing_grants,omitempty"`
 	// Reason says why the state is refused or failed.
 	Reason    string `json:"reason,omitempty"`
 	Session   string `json:"session,omitempty"` // of the working agent

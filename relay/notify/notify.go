@@ -89,11 +89,15 @@ func (s *Service) AgentFinished(ctx context.Context, tx *store.Tx, session api.S
 // PlanReady tells the admins of a proposal's newest plan, or of why it has none.
 func (s *Service) PlanReady(ctx context.Context, tx *store.Tx, p api.Proposal) error {
 	title := fmt.Sprintf("A plan for %s waits (version %d, proposed by %s)", p.Machine, p.Version, p.Proposer)
+	grants := cmp.Or(strings.Join(p.Grants, ", "), "none")
+	if len(p.Standing) > 0 {
+		grants += "; standing ones that may apply: " + text.Shorten(strings.Join(p.Standing, ", "), 2000)
+	}
 	// The planner's words come last, so that they cannot pass for the relay's.
 	body := fmt.Sprintf("Agent: %s\nProject: %s\nGrants: %s\nDeletions: %d\n\n"+
 		"farhand proposal approve %s --version %d\nfarhand proposal revise %[5]s NOTE\nfarhand proposal reject %[5]s\n\n"+
 		"The working agent gets exactly the text below.\n\n%[7]s",
-		p.Agent, text.Line(p.Project), text.Line(cmp.Or(strings.Join(p.Grants, ", "), "none")),
+		p.Agent, text.Line(p.Project), text.Line(grants),
 		len(p.Deletions), p.ID, p.Version, p.Plan)
 	if p.Plan == "" {
 		title = fmt.Sprintf("No plan for %s (proposed by %s)", p.Machine, p.Proposer)

@@ -244,7 +244,18 @@ func (s *Service) Get(ctx context.Context, id *auth.Identity, ref string) (api.P
 	if err != nil {
 		return api.Proposal{}, err
 	}
-	return s.viewFor(id, p), nil
+	if !id.Has(auth.Admin) {
+		return s.stateView(p), nil
+	}
+	return s.viewToDecide(ctx, p)
+}
+
+// viewToDecide adds what the machine's policy would give the working agent unasked.
+func (s *Service) viewToDecide(ctx context.Context, p store.Proposal) (api.Proposal, error) {
+	machine, err := s.machine(ctx, p.Machine)
+	v := s.fullView(p)
+	v.Standing = machine.Profile.Standing
+	return v, err
 }
 
 // state is p's state, also before its expiry has been recorded.
@@ -298,6 +309,10 @@ func (s *Service) update(ctx context.Context, id string, change func(p *store.Pr
 		if err == nil {
 			err = change(&p)
 		}
+		var answered api.Proposal
+		if err == nil && wasPlanning && newest(p).Plan+newest(p).Reason != "" {
+			answered, err = s.viewToDecide(ctx, p)
+		}
 		if err != nil {
 			return p, err
 		}
@@ -307,8 +322,8 @@ func (s *Service) update(ctx context.Context, id string, change func(p *store.Pr
 			} else if err != nil {
 				return err
 			}
-			if answer := newest(p); wasPlanning && answer.Plan+answer.Reason != "" {
-				return s.OnPlan(ctx, tx, s.fullView(p))
+			if answered.ID != "" {
+				return s.OnPlan(ctx, tx, answered)
 			}
 			return nil
 		})
