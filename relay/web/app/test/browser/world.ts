@@ -17,6 +17,10 @@ const patience = 120_000;
 export const desktop = { viewport: { width: 1280, height: 800 } };
 export const phone = { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true };
 
+// The omnibox's pages cost a second of CPU for each window. The flag replaces
+// Playwright's own list, so the rest repeats what matters of that.
+const unwantedFeatures = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,HttpsUpgrades,MediaRouter,OptimizationHints,PaintHolding,Translate";
+
 let browser: Promise<Browser> | undefined;
 let pages: Page[] = [];
 let faults: string[] = [];
@@ -49,7 +53,7 @@ export async function visitor(device: BrowserContextOptions): Promise<Page> {
   browser ??= chromium.launch({
     executablePath: world.chromium,
     timeout: patience,
-    args: ["--disable-gpu", "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+    args: ["--disable-gpu", `--disable-features=${unwantedFeatures}`, "--host-resolver-rules=MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
   });
   const context = await (await browser).newContext({ ...device, reducedMotion: "reduce" });
   context.setDefaultTimeout(patience);
