@@ -270,8 +270,9 @@ func (s *Service) requireGrants(ctx context.Context, id *auth.Identity, machine 
 	}
 	for _, grant := range grants {
 		if !slices.Contains(m.Grants, grant) {
+			offered := slices.DeleteFunc(m.Grants, func(name string) bool { return slices.Contains(m.Standing, name) })
 			return protocol.Errorf(protocol.CodeForbidden, "the policy of %s has no grant %.70q", machine, grant).
-				WithHint("it has: %s", cmp.Or(strings.Join(m.Grants, ", "), "none"))
+				WithHint("you can ask for: %s", cmp.Or(strings.Join(offered, ", "), "none"))
 		}
 	}
 	return nil
