@@ -333,6 +333,22 @@ func TestCodexTakesOpenAIKeyFromTheEnvironmentWithoutStoringIt(t *testing.T) {
 	require.NoFileExists(t, filepath.Join(d.home, ".codex/auth.json"))
 }
 
+// Under Landlock and Seatbelt each box has a new home, in which the agent's folder is a link.
+func TestCodexResumesUnderAnotherHome(t *testing.T) {
+	t.Parallel()
+	d := newDesk(t, agent.Codex)
+	for _, want := range []string{"history: history", "history: history | history"} {
+		home := testkit.TempDir(t)
+		require.NoError(t, os.Symlink(filepath.Join(d.home, ".codex"), filepath.Join(home, ".codex")))
+		config := Config{Options: agent.Options{Agent: d.agent}, Continue: strings.Contains(want, "|"), Dir: d.project}
+		config.Env = append(slices.Clone(d.env), "HOME="+home)
+		c := startClient(t, config)
+		require.Equal(t, want, c.turn("@@history").Summary)
+		require.NoError(t, c.end())
+		require.NoError(t, os.Remove(filepath.Join(home, ".codex")))
+	}
+}
+
 // A box shares the folder that the policy's {root-slug} names, so claude must write there.
 func TestClaudeNamesItsTranscriptFolderAsThePolicyDoes(t *testing.T) {
 	t.Parallel()

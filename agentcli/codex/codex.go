@@ -31,7 +31,12 @@ func (Agent) Prepare(launch driver.Launch, host driver.Host) (driver.Command, dr
 	if s.apiKey = config.looseKey(launch.Env); s.apiKey != "" {
 		args = append(args, "-c", `cli_auth_credentials_store="ephemeral"`) // logging in must not store the key
 	}
-	return driver.Command{Args: append(args, rest...)}, s, nil
+	command := driver.Command{Args: append(args, rest...)}
+	// Codex remembers each transcript by its full path, and a box's home may be somewhere else next time.
+	if home, err := filepath.EvalSymlinks(homeDir(launch.Env)); err == nil {
+		command.Env = []string{"CODEX_HOME=" + home}
+	}
+	return command, s, nil
 }
 
 // takeModel removes the flag that plain codex has for the model, and app-server lacks.
