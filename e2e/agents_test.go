@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/mockmodel"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol/agent"

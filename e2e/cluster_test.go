@@ -16,8 +16,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/harness"
-	"github.com/farhand/farhand/e2e/nginx"
+	"github.com/farhand/farhand/e2e/internal/harness"
+	"github.com/farhand/farhand/e2e/internal/nginx"
 	"github.com/farhand/farhand/e2e/postgres"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol/agent"

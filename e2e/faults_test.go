@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/faultproxy"
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/faultproxy"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 )

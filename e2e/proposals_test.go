@@ -14,7 +14,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/mailbox"
 	"github.com/farhand/farhand/e2e/mockmodel"
 	"github.com/farhand/farhand/e2e/testkit"

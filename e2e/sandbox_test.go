@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
 )
 

@@ -3,7 +3,7 @@ package e2e
 import (
 	"testing"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 )
 
 func TestProgramIsToldOfALightTerminal(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/oauth2"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/protocol/api"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/term"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/runner/screen"
 )

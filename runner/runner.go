@@ -62,7 +62,7 @@ func sessionsDir(dirs enrollment.Dirs) string { return filepath.Join(dirs.State,
 
 // Run serves until ctx ends or Stop is called, and then returns nil. It fails
 // if no relay is left that knows this machine. The program must have called
-// session.RunIfHolder, sandbox.Init and files.Init.
+// session.RunIfHolder, sandbox.Init and RunIfCopier.
 func Run(ctx context.Context, config Config) error {
 	if config.Host == nil {
 		host, err := policy.ThisHost()

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/farhand/farhand/cmd/farhand-runner/internal/service"
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/cmd/internal/doctor"
 	"github.com/farhand/farhand/protocol"
@@ -19,7 +20,6 @@ import (
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/sandbox"
-	"github.com/farhand/farhand/runner/service"
 )
 
 const editPolicy = "farhand-runner policy edit"

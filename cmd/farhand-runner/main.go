@@ -10,7 +10,6 @@ import (
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
-	"github.com/farhand/farhand/runner/files"
 	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/sandbox"
 	"github.com/farhand/farhand/runner/session"
@@ -20,7 +19,7 @@ func main() {
 	// Every session starts this program twice more, so those two come before all else.
 	sandbox.Init()
 	session.RunIfHolder()
-	files.Init()
+	runner.RunIfCopier()
 
 	root := &cobra.Command{
 		Use:   "farhand-runner",

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/farhand/farhand/cmd/farhand-runner/internal/setup"
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/sandbox"
-	"github.com/farhand/farhand/runner/setup"
 )
 
 // A policyPlan is what enrolling will do to the policy.

@@ -14,13 +14,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/farhand/farhand/cmd/farhand-runner/internal/service"
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/service"
 )
 
 func startCommand() *cobra.Command {

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/farhand/farhand/e2e/harness"
+	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
 )
 
