@@ -37,7 +37,7 @@ var samples = map[string]Message{
 		Caller: Caller{User: "alice", Owner: true, Shared: true, Write: true},
 		Start: &Start{
 			Command: []string{"ls"}, Name: "n", Project: "api", Near: "x", Cwd: "sub", Env: map[string]string{"CI": "1"},
-			Grants: []string{"git"}, Terminal: &Terminal{"xterm", Size{80, 24}}, NoInput: true, ReadOnly: true,
+			Grants: []string{"git"}, Terminal: &Terminal{"xterm", true, Size{80, 24}}, NoInput: true, ReadOnly: true,
 			Timeout: 1500, KillOnDisconnect: true, Labels: map[string]string{"k": "v"},
 		},
 		Attach: &Attach{From: FromOffset, Offset: 9, Display: true, Foreground: true, NoFollow: true, Writer: "writer01", Attempt: 2, Size: &Size{1, 2}},
@@ -167,7 +167,7 @@ func FuzzFrame(f *testing.F) {
 func TestOpensPastALimitOrFeatureAreRefused(t *testing.T) {
 	valid := func() *Open {
 		return &Open{Kind: KindAttach, Session: NewID(), Attach: &Attach{From: FromNow}, Start: &Start{
-			Command: []string{strings.Repeat("x", MaxArguments)}, Terminal: &Terminal{"xterm-256color", Size{1000, 1000}},
+			Command: []string{strings.Repeat("x", MaxArguments)}, Terminal: &Terminal{"xterm-256color", false, Size{1000, 1000}},
 		}}
 	}
 	require.NoError(t, valid().Check())
