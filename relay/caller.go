@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 const authTimeout = 30 * time.Second

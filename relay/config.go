@@ -11,8 +11,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/auth"
-	"github.com/farhand/farhand/relay/notify"
+	"github.com/farhand/farhand/protocol/api"
 )
 
 // The defaults of Config's fields.
@@ -21,6 +20,7 @@ const (
 	DefaultMaxConnections           = 50_000
 	DefaultMaxConnectionsPerAddress = 5_000
 	DefaultMaxRequests              = 1_000
+	DefaultSSOLifetime              = 24 * time.Hour // bounds how long someone keeps access after the provider has dropped them
 )
 
 // Config is how a relay is set up. Each field is a flag of farhand-relay serve.
@@ -39,14 +39,30 @@ type Config struct {
 	BehindProxy     bool
 	TrustedProxies  []netip.Prefix // whose X-Forwarded-For counts; by default loopback and private addresses
 
-	SSO auth.SSOConfig
-
-	Notify notify.Config
+	SSO    SSOConfig
+	Notify NotifyConfig
 
 	MaxConnections           int
 	MaxConnectionsPerAddress int
 	MaxRequests              int           // a second, for one credential
 	AuditKeep                time.Duration // 0 is for ever
+}
+
+// SSOConfig describes an OpenID Connect provider. With no Issuer there is no single sign-on.
+type SSOConfig struct {
+	Issuer, ClientID, ClientSecret string
+	Scopes                         []string            // besides openid, profile and email
+	NameClaim, GroupsClaim         string              // by default "email" and "groups"
+	Roles                          map[string]api.Role // by group; "*" is everybody
+	Lifetime                       time.Duration       // of a sign-in
+}
+
+// NotifyConfig says how notifications may leave the relay.
+type NotifyConfig struct {
+	SMTP         string // smtp://[USER@]HOST[:PORT] or smtps://…; empty if there is no mail
+	SMTPPassword string
+	MailFrom     string
+	Allow        []netip.Prefix // the private networks that webhooks and push may reach
 }
 
 func misconfigured(format string, args ...any) *protocol.Error {
@@ -59,6 +75,7 @@ func (c *Config) check() (err error) {
 	c.MaxConnections = cmp.Or(c.MaxConnections, DefaultMaxConnections)
 	c.MaxConnectionsPerAddress = cmp.Or(c.MaxConnectionsPerAddress, DefaultMaxConnectionsPerAddress)
 	c.MaxRequests = cmp.Or(c.MaxRequests, DefaultMaxRequests)
+	c.SSO.Lifetime = cmp.Or(c.SSO.Lifetime, DefaultSSOLifetime)
 	if _, _, err := net.SplitHostPort(c.Listen); err != nil {
 		return misconfigured("--listen %q is not an address and a port", c.Listen).WithHint("write it like 127.0.0.1:7480, or :7480 for every interface")
 	}

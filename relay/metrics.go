@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/auth"
-	"github.com/farhand/farhand/relay/hub"
+	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/hub"
 )
 
 const readyTimeout = 30 * time.Second

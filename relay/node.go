@@ -12,8 +12,8 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/relay/agents"
-	"github.com/farhand/farhand/relay/hub"
+	"github.com/farhand/farhand/relay/internal/agents"
+	"github.com/farhand/farhand/relay/internal/hub"
 )
 
 func (s *Server) setUpHub(ctx context.Context) (err error) {

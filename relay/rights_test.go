@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 	"github.com/farhand/farhand/relay/web"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/farhand/farhand/protocol/agent"
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/agents"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/agents"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 func (s *Server) agentRoutes() []route {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/auth"
-	"github.com/farhand/farhand/relay/store"
+	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/store"
 )
 
 const (

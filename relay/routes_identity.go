@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 func (s *Server) identityRoutes() []route {

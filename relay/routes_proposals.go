@@ -5,8 +5,8 @@ import (
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
-	"github.com/farhand/farhand/relay/proposals"
+	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/proposals"
 )
 
 func (s *Server) setUpProposals(context.Context) error {

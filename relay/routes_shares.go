@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 func (s *Server) shareRoutes() []route {

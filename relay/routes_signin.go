@@ -6,7 +6,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 func (s *Server) signInRoutes() []route {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 const (
@@ -31,7 +31,7 @@ func (s *Server) ssoRoutes() []route {
 
 func (s *Server) setUpSSO(context.Context) (err error) {
 	if s.cfg.SSO.Issuer != "" {
-		s.sso, err = auth.NewSSO(s.auth, s.cfg.SSO)
+		s.sso, err = auth.NewSSO(s.auth, auth.SSOConfig(s.cfg.SSO))
 	}
 	return err
 }

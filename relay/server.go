@@ -18,13 +18,13 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/relay/agents"
-	"github.com/farhand/farhand/relay/audit"
-	"github.com/farhand/farhand/relay/auth"
-	"github.com/farhand/farhand/relay/hub"
-	"github.com/farhand/farhand/relay/notify"
-	"github.com/farhand/farhand/relay/proposals"
-	"github.com/farhand/farhand/relay/store"
+	"github.com/farhand/farhand/relay/internal/agents"
+	"github.com/farhand/farhand/relay/internal/audit"
+	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/hub"
+	"github.com/farhand/farhand/relay/internal/notify"
+	"github.com/farhand/farhand/relay/internal/proposals"
+	"github.com/farhand/farhand/relay/internal/store"
 )
 
 const (

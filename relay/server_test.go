@@ -21,8 +21,8 @@ import (
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/store"
-	"github.com/farhand/farhand/relay/store/storetest"
+	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/store/storetest"
 )
 
 // testServer is a relay in this process, which serves until the test ends.

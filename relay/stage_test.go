@@ -18,7 +18,7 @@ import (
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/relay"
-	"github.com/farhand/farhand/relay/store/storetest"
+	"github.com/farhand/farhand/relay/internal/store/storetest"
 )
 
 // stage is a relay on which a test plays both the client and the runner, frame

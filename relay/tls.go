@@ -20,7 +20,7 @@ import (
 	"golang.org/x/crypto/acme/autocert"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/relay/store"
+	"github.com/farhand/farhand/relay/internal/store"
 )
 
 // tlsConfig returns nil for plain HTTP, and a pin for a self-signed certificate.

@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
-	"github.com/farhand/farhand/relay/store"
 )
 
 func backupCommand() *cobra.Command {
@@ -23,16 +22,16 @@ It holds the relay's keys, so guard it like the database itself.`,
 		Example: "  farhand-relay backup /backups/farhand-$(date +%F).db",
 		Args:    cobra.ExactArgs(1),
 	}
-	open := storeFlag(cmd)
+	open := openFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
-		st, err := open(ctx)
+		db, err := open(ctx)
 		if err != nil {
 			return err
 		}
-		defer st.Close()
-		return st.Backup(ctx, args[0])
+		defer db.Close()
+		return db.Backup(ctx, args[0])
 	}
 	return cmd
 }
@@ -49,10 +48,10 @@ Give the password in PGPASSWORD or ~/.pgpass, or the whole URL in FARHAND_RELAY_
 		Args:    cobra.NoArgs,
 	}
 	to := cmd.Flags().String("to", "", "the postgres:// `URL` to copy to")
-	open := storeFlag(cmd)
+	open := openFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		url := cmp.Or(*to, os.Getenv(variableFor("to")))
-		if !store.IsPostgres(url) {
+		if url == "" {
 			return cli.Usagef(cmd, "name the PostgreSQL database, with --to postgres://USER@HOST/NAME")
 		}
 		source, err := open(cmd.Context())
@@ -60,15 +59,7 @@ Give the password in PGPASSWORD or ~/.pgpass, or the whole URL in FARHAND_RELAY_
 			return err
 		}
 		defer source.Close()
-		if source.Postgres() {
-			return cli.Usagef(cmd, "the database to copy from is PostgreSQL already; name the SQLite file with --database")
-		}
-		target, err := store.Open(cmd.Context(), url)
-		if err != nil {
-			return err
-		}
-		defer target.Close()
-		if err := source.CopyTo(cmd.Context(), target); err != nil {
+		if err := source.MigrateTo(cmd.Context(), url); err != nil {
 			return err
 		}
 		cli.Noticef("copied; now start the relay with --database and that URL")

@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,9 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
-	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/home"
-	"github.com/farhand/farhand/relay/store"
+	"github.com/farhand/farhand/relay"
 )
 
 func main() {
@@ -71,20 +71,15 @@ func databaseFlag(cmd *cobra.Command) (database func() (string, error)) {
 	}
 }
 
-// storeFlag gives cmd the flag --database, and returns a way to open that
-// database if it exists. Creating one would hide a wrong path or user.
-func storeFlag(cmd *cobra.Command) (open func(context.Context) (*store.Store, error)) {
+// openFlag gives cmd the flag --database, and returns a way to open that database.
+func openFlag(cmd *cobra.Command) (open func(context.Context) (*relay.Database, error)) {
 	database := databaseFlag(cmd)
-	return func(ctx context.Context) (*store.Store, error) {
+	return func(ctx context.Context) (*relay.Database, error) {
 		name, err := database()
 		if err != nil {
 			return nil, err
 		}
-		if _, err := os.Stat(name); os.IsNotExist(err) && !strings.Contains(name, "://") {
-			return nil, protocol.Errorf(protocol.CodeNotFound, "there is no relay database at %s", name).
-				WithHint("run this as the user, and with the FARHAND_HOME or --database, that farhand-relay serve has")
-		}
-		return store.Open(ctx, name)
+		return relay.OpenDatabase(ctx, name, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	}
 }
 

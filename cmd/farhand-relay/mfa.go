@@ -1,13 +1,9 @@
 package main
 
 import (
-	"log/slog"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
-	"github.com/farhand/farhand/relay"
 )
 
 func mfaCommand() *cobra.Command {
@@ -18,17 +14,17 @@ func mfaCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 	}
 	user := reset.Flags().String("user", "", "the user's `NAME`")
-	open := storeFlag(reset)
+	open := openFlag(reset)
 	reset.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *user == "" {
 			return cli.Usagef(cmd, "say whose second factors to remove, with --user NAME")
 		}
-		st, err := open(cmd.Context())
+		db, err := open(cmd.Context())
 		if err != nil {
 			return err
 		}
-		defer st.Close()
-		if err := relay.ResetFactors(cmd.Context(), st, *user, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil {
+		defer db.Close()
+		if err := db.ResetFactors(cmd.Context(), *user); err != nil {
 			return err
 		}
 		cli.Noticef("%s has no second factor now, and any of their tokens can set one: farhand mfa enroll", *user)

@@ -8,11 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay/auth"
+	"github.com/farhand/farhand/relay"
 )
 
 // ssoFlags gives cmd the flags of single sign-on. Once they are parsed, finish completes config.
-func ssoFlags(cmd *cobra.Command, config *auth.SSOConfig) (finish func() error) {
+func ssoFlags(cmd *cobra.Command, config *relay.SSOConfig) (finish func() error) {
 	flags := cmd.Flags()
 	flags.StringVar(&config.Issuer, "oidc-issuer", "", "turn on single sign-on with the OpenID Connect provider at this `URL`")
 	flags.StringVar(&config.ClientID, "oidc-client-id", "", "the relay's `ID` at the provider")
@@ -21,7 +21,7 @@ func ssoFlags(cmd *cobra.Command, config *auth.SSOConfig) (finish func() error) 
 	flags.StringSliceVar(&config.Scopes, "oidc-scope", nil, "a `SCOPE` to ask for besides openid, profile and email, such as groups")
 	flags.StringVar(&config.NameClaim, "oidc-name-claim", "email", "the `CLAIM` that names a new user")
 	flags.StringVar(&config.GroupsClaim, "oidc-groups-claim", "groups", "the `CLAIM` that lists a user's groups")
-	flags.DurationVar(&config.Lifetime, "oidc-ttl", auth.DefaultSSOLifetime, "how long a sign-in through the provider lasts")
+	flags.DurationVar(&config.Lifetime, "oidc-ttl", relay.DefaultSSOLifetime, "how long a sign-in through the provider lasts")
 
 	return func() error {
 		config.Roles = map[string]api.Role{}

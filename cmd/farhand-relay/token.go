@@ -1,14 +1,10 @@
 package main
 
 import (
-	"log/slog"
-	"os"
-
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol/api"
-	"github.com/farhand/farhand/relay"
 )
 
 func tokenCommand() *cobra.Command {
@@ -29,18 +25,18 @@ It creates or restores the user, and raises their role to ROLE if theirs is lowe
 	flags.StringVar(&req.Label, "label", "", "a note to show in farhand token ls")
 	cli.TTLFlag(cmd, &req.TTLSeconds, "how long the token lasts, a `DURATION` such as 12h or 30d (default: until revoked)")
 	issuer := flags.String("issuer", "", "for a proposer, the `USER` in whose name their proposals are planned")
-	open := storeFlag(cmd)
+	open := openFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if req.User == "" {
 			return cli.Usagef(cmd, "say whom the token is for, with --user NAME")
 		}
-		st, err := open(cmd.Context())
+		db, err := open(cmd.Context())
 		if err != nil {
 			return err
 		}
-		defer st.Close()
-		token, err := relay.RecoveryToken(cmd.Context(), st, req, *issuer, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		defer db.Close()
+		token, err := db.Token(cmd.Context(), req, *issuer)
 		if err != nil {
 			return err
 		}

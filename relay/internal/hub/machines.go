@@ -1,0 +1,102 @@
+package hub
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/api"
+	"github.com/farhand/farhand/protocol/text"
+	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/store"
+)
+
+func errOffline(machine string) error {
+	return protocol.Errorf(protocol.CodeOffline, "%s is offline", machine).
+		WithHint("on that machine, run farhand-runner start; farhand-runner doctor says what is wrong")
+}
+
+func errNoMachine(name string) *protocol.Error {
+	return protocol.Errorf(protocol.CodeNotFound, "there is no machine %.70q", name).WithHint("farhand machines lists them")
+}
+
+// Machines lists the machines that the caller owns or may use; for an admin, all.
+func (h *Hub) Machines(ctx context.Context, id *auth.Identity) ([]api.Machine, error) {
+	if err := h.index.flush(ctx); err != nil {
+		return nil, err
+	}
+	states, err := h.store.MachineStates(ctx)
+	machines := []api.Machine{}
+	for _, m := range states {
+		if sees(id, m) {
+			machines = append(machines, machineView(m))
+		}
+	}
+	return machines, err
+}
+
+// Machine is one entry of Machines.
+func (h *Hub) Machine(ctx context.Context, id *auth.Identity, name string) (api.Machine, error) {
+	m, err := h.machineState(ctx, name)
+	if protocol.HasCode(err, protocol.CodeNotFound) || err == nil && !sees(id, m) {
+		err = h.suggestMachine(ctx, id, name)
+	}
+	if err != nil {
+		return api.Machine{}, err
+	}
+	return machineView(m), nil
+}
+
+func (h *Hub) machineState(ctx context.Context, name string) (m store.MachineState, err error) {
+	if !protocol.ValidName(name) {
+		return m, errNoMachine(name)
+	}
+	if err := h.index.flush(ctx); err != nil {
+		return m, err
+	}
+	if m, err = h.store.MachineState(ctx, name); errors.Is(err, store.ErrNotFound) {
+		err = errNoMachine(name)
+	}
+	return m, err
+}
+
+func (h *Hub) suggestMachine(ctx context.Context, id *auth.Identity, typed string) error {
+	machines, _ := h.Machines(ctx, id)
+	if len(machines) == 0 {
+		return errNoMachine(typed).WithHint("enroll one with farhand token create --machine NAME")
+	}
+	names := make([]string, len(machines))
+	for i, m := range machines {
+		names[i] = m.Name
+	}
+	if protocol.ValidName(typed) {
+		if nearest := text.Nearest(typed, names); nearest != "" {
+			return errNoMachine(typed).WithHint("did you mean %s?", nearest)
+		}
+	}
+	return errNoMachine(typed)
+}
+
+func sees(id *auth.Identity, m store.MachineState) bool {
+	users := m.Profile.Users
+	return id.UseMachine(m.Name) == nil &&
+		(m.Owner == id.User || id.Has(auth.Admin) || slices.Contains(users, id.User) || slices.Contains(users, "*"))
+}
+
+func machineView(m store.MachineState) api.Machine {
+	p := m.Profile
+	return api.Machine{
+		Name: m.Name, Owner: m.Owner, Online: m.Node != "", LastSeen: m.LastSeen,
+		OS: p.OS, Arch: p.Arch, Version: p.Version, Sandbox: p.Sandbox, Problem: p.Problem,
+		Projects: list(p.Projects), Grants: list(p.Grants), Standing: p.Standing,
+	}
+}
+
+// list makes JSON print [] in place of null.
+func list(items []string) []string {
+	if items == nil {
+		return []string{}
+	}
+	return items
+}
