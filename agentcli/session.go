@@ -10,9 +10,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"time"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
@@ -40,12 +41,6 @@ type program interface {
 	Kill() string
 }
 
-// line is one line of input, or why one was skipped.
-type line struct {
-	data []byte
-	err  error
-}
-
 // A session goes starting → serving → closing, and may skip ahead.
 type phase int
 
@@ -54,6 +49,12 @@ const (
 	serving
 	closing // no more turns start
 )
+
+// turn is a prompt that the agent works on.
+type turn struct {
+	prompt agent.Input
+	grants []string // withheld ones that might explain a failure
+}
 
 type session struct {
 	launch  driver.Launch
@@ -168,6 +169,13 @@ func (s *session) advance() {
 	if s.phase == serving {
 		s.announce(false)
 	}
+}
+
+func (s *session) startTurn() {
+	s.turn = &turn{prompt: s.queue[0]}
+	s.queue = slices.Delete(s.queue, 0, 1)
+	s.desk.Preapprove(s.turn.prompt.Preapproved)
+	s.driver.Prompt(s.turn.prompt)
 }
 
 // stop winds the session up cooperatively: a turn that finishes first keeps its result.

@@ -14,16 +14,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/farhand/farhand/agentcli/claude"
-	"github.com/farhand/farhand/agentcli/codex"
+	"github.com/farhand/farhand/agentcli/internal/adapters"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
 
 const versionTimeout = time.Minute
 
-// Tested gives the version of each agent that the tests run.
-var Tested = map[string]string{agent.Claude: "2.1.358", agent.Codex: "0.177.3"}
+// tested gives the version of each agent that the tests run.
+var tested = map[string]string{agent.Claude: "2.1.358", agent.Codex: "0.177.3"}
 
 // Installed is an agent on this machine.
 type Installed struct {
@@ -31,6 +30,7 @@ type Installed struct {
 	Path      string
 	Login     string // a file, or "$VARIABLE"; empty if it is logged out
 	LoginHint string
+	Tested    string // the version that Farhand was tested with
 
 	env   driver.Env
 	files []string // what a box must show for Path to run
@@ -47,12 +47,11 @@ func Find(environ []string, name string) (*Installed, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is %w", name, ErrNotInstalled)
 	}
-	kind := map[string]driver.Agent{agent.Claude: claude.Agent{}, agent.Codex: codex.Agent{}}[name]
-	needs, err := kind.Needs(env)
+	needs, err := adapters.ByName[name].Needs(env)
 	if err != nil {
 		return nil, err
 	}
-	found := &Installed{Name: name, Login: needs.Login, LoginHint: needs.LoginHint, env: env, needs: needs}
+	found := &Installed{Name: name, Login: needs.Login, LoginHint: needs.LoginHint, Tested: tested[name], env: env, needs: needs}
 	found.Path, found.files, err = locate(env, path)
 	return found, err
 }

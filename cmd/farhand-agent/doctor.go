@@ -57,8 +57,8 @@ func examineAgent(ctx context.Context, report *doctor.Report, a *setup.Installed
 	switch version, err := a.Version(ctx); {
 	case err != nil:
 		report.Fail(a.Name, withFix(err, "install it again, then: farhand-agent setup"))
-	case version != setup.Tested[a.Name]:
-		report.Warn(a.Name, fmt.Sprintf("%s at %s; Farhand was tested with %s", version, a.Path, setup.Tested[a.Name]),
+	case version != a.Tested:
+		report.Warn(a.Name, fmt.Sprintf("%s at %s; Farhand was tested with %s", version, a.Path, a.Tested),
 			"if sessions misbehave, install that version")
 	default:
 		report.OK(a.Name, "%s at %s", version, a.Path)

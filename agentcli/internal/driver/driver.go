@@ -5,7 +5,7 @@ package driver
 import (
 	"fmt"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
 	"github.com/farhand/farhand/protocol/agent"
 )
 
@@ -108,3 +108,6 @@ type Transcript struct {
 func Busy(conversationID string) *Error {
 	return Errorf(agent.CodeBusy, "conversation %s is open in another session; find it with farhand ls, and attach to it or end it", conversationID)
 }
+
+// ErrPlannerArgs refuses arguments that could loosen the planner's limits.
+var ErrPlannerArgs = Errorf(agent.CodeBadInput, "the planner takes no arguments but --model NAME")

@@ -59,9 +59,3 @@ func (e Env) Program(name string) (string, error) {
 	return "", Errorf(agent.CodeNotInstalled,
 		"%s is not installed on this machine (PATH is %s); run there: npm install -g %s && farhand-agent setup", name, e.Get("PATH"), pkg)
 }
-
-// Within reports whether path is dir or lies beneath it.
-func Within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}

@@ -35,7 +35,7 @@ func spoken(line []byte) (role, said string) {
 	if !bytes.Contains(line[:min(len(line), 200)], []byte(`"event_msg"`)) {
 		return "", ""
 	}
-	r, _ := decode[record](line)
+	r, _ := driver.Decode[record](line)
 	parts := []string{r.Payload.Message}
 	for _, part := range r.Payload.Item.Content {
 		parts = append(parts, part.Text)
@@ -85,7 +85,7 @@ func readHead(path, dir string) (t driver.Transcript, err error) {
 			}
 			return t.Title == ""
 		}
-		r, _ := decode[record](line)
+		r, _ := driver.Decode[record](line)
 		_, subagent := r.Payload.Source.(map[string]any)
 		if r.Type == "session_meta" && !subagent && driver.Within(dir, r.Payload.Cwd) && agent.ValidConversationID(r.Payload.ID) {
 			t.ID, t.Cwd = r.Payload.ID, r.Payload.Cwd

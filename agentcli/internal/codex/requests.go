@@ -1,10 +1,10 @@
 package codex
 
 import (
-	"cmp"
 	"strings"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
+	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
 
@@ -24,7 +24,7 @@ func (s *session) onRequest(m message, p params) {
 		req := s.describeCommand(p.ItemID, p.Command, p.Cwd)
 		if p.Command == "" || p.Kind != "" && p.Kind != "command" || p.AdditionalPermissions != nil || p.NetworkApprovalContext != nil {
 			req.Unusual, req.Input = true, m.Params
-			req.Summary = strings.TrimSpace(req.Summary + "\n" + string(encode(object{
+			req.Summary = strings.TrimSpace(req.Summary + "\n" + string(driver.Encode(object{
 				"kind": p.Kind, "reason": p.Reason, "permissions": p.AdditionalPermissions, "network": p.NetworkApprovalContext,
 			})))
 		}
@@ -89,16 +89,30 @@ func (s *session) askQuestions(m message, p params) {
 		req.Questions = append(req.Questions, agent.Question{Question: q.Question, Header: q.Header, Options: q.Options})
 		req.Summary = strings.TrimSpace(req.Summary + " " + q.Question)
 	}
-	req.Input = encode(object{"questions": req.Questions})
+	req.Input = driver.Encode(object{"questions": req.Questions})
 	s.host.Ask(string(m.ID), req, func(verdict approval.Verdict) {
 		answers := object{}
 		for _, q := range p.Questions {
-			answer := verdict.Message()
-			if verdict.Allow {
-				answer = cmp.Or(verdict.Answers[q.Question], verdict.Reason, "No preference.")
-			}
-			answers[q.ID] = object{"answers": []string{answer}}
+			answers[q.ID] = object{"answers": []string{verdict.Answer(q.Question)}}
 		}
 		s.reply(m, object{"answers": answers})
+	})
+}
+
+// askAboutPlan gives codex, which only stops after a plan, the question that claude asks by itself.
+func (s *session) askAboutPlan(plan string) {
+	req := approval.Request{Tool: "plan", Input: driver.Encode(object{"plan": plan}), Summary: approval.LeavePlanMode, Plan: plan, Interactive: true}
+	s.outcome.Summary = plan
+	s.host.Ask("plan", req, func(verdict approval.Verdict) {
+		switch {
+		case verdict.Allow:
+			s.planning = false
+			s.host.Planning(false)
+			s.startTurn(textInput("The plan is approved. Carry it out."))
+		case verdict.Cause == agent.CausePerson && verdict.Reason != "":
+			s.startTurn(textInput("The plan is not approved: " + verdict.Reason))
+		default:
+			s.endTurn()
+		}
 	})
 }

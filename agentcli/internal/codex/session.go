@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/farhand/farhand/agentcli/approval"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
@@ -63,7 +62,7 @@ func (s *session) Start() {
 			return
 		}
 		s.step("account/read", object{}, func(result json.RawMessage) {
-			state, _ := decode[struct {
+			state, _ := driver.Decode[struct {
 				Account            any
 				RequiresOpenaiAuth bool
 			}](result)
@@ -88,7 +87,7 @@ func (s *session) openThread(json.RawMessage) {
 		s.addContext("project_instructions", instructions)
 	}
 	s.step(method, params, func(result json.RawMessage) {
-		opened, _ := decode[struct {
+		opened, _ := driver.Decode[struct {
 			Thread struct{ ID string }
 			Model  string
 		}](result)
@@ -213,24 +212,6 @@ func (s *session) onTurnCompleted(t turn) {
 	s.endTurn()
 }
 
-// askAboutPlan gives codex, which only stops after a plan, the question that claude asks by itself.
-func (s *session) askAboutPlan(plan string) {
-	req := approval.Request{Tool: "plan", Input: encode(object{"plan": plan}), Summary: "leave plan mode and start the work", Plan: plan, Interactive: true}
-	s.outcome.Summary = plan
-	s.host.Ask("plan", req, func(verdict approval.Verdict) {
-		switch {
-		case verdict.Allow:
-			s.planning = false
-			s.host.Planning(false)
-			s.startTurn(textInput("The plan is approved. Carry it out."))
-		case verdict.Cause == agent.CausePerson && verdict.Reason != "":
-			s.startTurn(textInput("The plan is not approved: " + verdict.Reason))
-		default:
-			s.endTurn()
-		}
-	})
-}
-
 func (s *session) endTurn() {
 	outcome := s.outcome
 	outcome.Unprompted = !s.prompted
@@ -258,12 +239,4 @@ func explain(e turnError) *driver.Error {
 		return driver.Errorf(agent.CodeRateLimited, "codex is rate-limited (%s); send the prompt again later", e)
 	}
 	return driver.Errorf(agent.CodeModel, "codex's turn failed: %s", e)
-}
-
-func encode(value any) json.RawMessage {
-	var out strings.Builder
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(value) // only plain values get here
-	return json.RawMessage(strings.TrimSpace(out.String()))
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
-	"github.com/farhand/farhand/protocol/agent"
 )
 
 // Agent is Codex.
@@ -25,7 +24,7 @@ func (Agent) Prepare(launch driver.Launch, host driver.Host) (driver.Command, dr
 	var rest []string
 	s.model, rest = takeModel(launch.Args)
 	if launch.Plan && len(rest) > 0 {
-		return driver.Command{}, nil, driver.Errorf(agent.CodeBadInput, "the planner takes no arguments but --model NAME")
+		return driver.Command{}, nil, driver.ErrPlannerArgs
 	}
 	args := []string{"app-server"}
 	if s.apiKey = config.looseKey(launch.Env); s.apiKey != "" {

@@ -2,7 +2,6 @@ package claude
 
 import (
 	"encoding/json"
-	"errors"
 	"strings"
 )
 
@@ -62,13 +61,6 @@ type message struct {
 	IsSidechain bool
 	CustomTitle string
 	AITitle     string
-}
-
-// parse tolerates a field whose type has changed: the others are still filled in.
-func parse(line []byte) (m message, ok bool) {
-	err := json.Unmarshal(line, &m)
-	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	return m, err == nil || mistyped
 }
 
 type toolRequest struct {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 	"github.com/farhand/farhand/protocol/text"
@@ -66,11 +66,11 @@ func (s *session) describe(it item) approval.Request {
 	case "dynamicToolCall":
 		req.Tool, req.Input, req.Summary = it.Tool, it.Arguments, string(it.Arguments)
 	case "collabAgentToolCall":
-		req.Tool, req.Input, req.Summary = it.Tool, encode(object{"prompt": it.Prompt}), it.Prompt
+		req.Tool, req.Input, req.Summary = it.Tool, driver.Encode(object{"prompt": it.Prompt}), it.Prompt
 	case "webSearch":
-		req.Tool, req.Input, req.Summary = "web_search", encode(object{"query": it.Query}), it.Query
+		req.Tool, req.Input, req.Summary = "web_search", driver.Encode(object{"query": it.Query}), it.Query
 	case "imageView":
-		req.Tool, req.Input, req.Summary = "view_image", encode(object{"path": it.Path}), it.Path
+		req.Tool, req.Input, req.Summary = "view_image", driver.Encode(object{"path": it.Path}), it.Path
 	}
 	return req
 }
@@ -78,7 +78,7 @@ func (s *session) describe(it item) approval.Request {
 func (s *session) describeCommand(id, argv, cwd string) approval.Request {
 	command := unwrap(argv)
 	req := approval.Request{CallID: id, Tool: "shell", Summary: command, Command: command, Dir: cmp.Or(cwd, s.launch.Dir)}
-	req.Input = encode(object{"command": command, "cwd": req.Dir})
+	req.Input = driver.Encode(object{"command": command, "cwd": req.Dir})
 	if req.Dir != s.launch.Dir {
 		req.Summary = "cd " + text.Command(driver.Relative(s.launch.Dir, req.Dir)) + " && " + command
 	}
@@ -101,7 +101,7 @@ func unwrap(argv string) string {
 }
 
 func (s *session) describeChanges(id string, changes []change) approval.Request {
-	req := approval.Request{CallID: id, Tool: "apply_patch", Input: encode(object{"changes": changes}), Unusual: len(changes) == 0}
+	req := approval.Request{CallID: id, Tool: "apply_patch", Input: driver.Encode(object{"changes": changes}), Unusual: len(changes) == 0}
 	var names []string
 	for _, c := range changes {
 		name := driver.Relative(s.launch.Dir, c.Path)

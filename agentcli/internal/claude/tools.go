@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
@@ -23,21 +23,16 @@ func (s *session) onRequest(id string, request toolRequest) {
 		if !verdict.Allow {
 			answer = object{"behavior": "deny", "message": verdict.Message()}
 		} else if len(req.Questions) > 0 {
+			answers := map[string]string{}
+			for _, q := range req.Questions {
+				answers[q.Question] = verdict.Answer(q.Question)
+			}
 			input := parseInput(request.Input)
-			input["answers"] = json.RawMessage(encode(answersTo(req.Questions, verdict)))
+			input["answers"] = driver.Encode(answers)
 			answer["updatedInput"] = input
 		}
 		s.host.Send(object{"type": "control_response", "response": object{"subtype": "success", "request_id": id, "response": answer}})
 	})
-}
-
-// answersTo lets a reason stand for the answer, for clients that can send no other.
-func answersTo(questions []agent.Question, verdict approval.Verdict) map[string]string {
-	answers := map[string]string{}
-	for _, q := range questions {
-		answers[q.Question] = cmp.Or(verdict.Answers[q.Question], verdict.Reason, "No preference.")
-	}
-	return answers
 }
 
 // input is a tool's input. It is no struct because Go would match a field's name in any case, and
@@ -77,7 +72,7 @@ func describe(dir, tool string, raw json.RawMessage) approval.Request {
 	case "WebSearch":
 		req.Summary = in.text("query")
 	case "ExitPlanMode":
-		req.Summary, req.Plan, req.Interactive = "leave plan mode and start the work", in.text("plan"), true
+		req.Summary, req.Plan, req.Interactive = approval.LeavePlanMode, in.text("plan"), true
 	case "AskUserQuestion":
 		req.Questions, req.Interactive = parseQuestions(in["questions"]), true
 		for _, q := range req.Questions {

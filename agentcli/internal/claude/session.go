@@ -94,7 +94,7 @@ func (s *session) SetPlanning(on bool) {
 func (s *session) Close() { s.release() }
 
 func (s *session) Handle(line []byte) {
-	m, ok := parse(line)
+	m, ok := driver.Decode[message](line)
 	if !ok {
 		return
 	}

@@ -2,8 +2,9 @@ package codex
 
 import (
 	"encoding/json"
-	"errors"
 	"strconv"
+
+	"github.com/farhand/farhand/agentcli/internal/driver"
 )
 
 // message is a JSON-RPC request, notification or response.
@@ -13,13 +14,6 @@ type message struct {
 	Params json.RawMessage
 	Result json.RawMessage
 	Error  *struct{ Message string }
-}
-
-// decode tolerates a field whose type has changed: the others are still filled in.
-func decode[T any](data []byte) (value T, ok bool) {
-	err := json.Unmarshal(data, &value)
-	_, mistyped := errors.AsType[*json.UnmarshalTypeError](err)
-	return value, err == nil || mistyped
 }
 
 // call sends a request. The response goes to then, which may be nil.
@@ -36,12 +30,12 @@ func (s *session) reply(to message, result object) {
 }
 
 func (s *session) Handle(line []byte) {
-	m, ok := decode[message](line)
+	m, ok := driver.Decode[message](line)
 	if !ok {
 		return
 	}
 	// The server numbers its requests independently of ours, so the method tells them from responses.
-	switch p, _ := decode[params](m.Params); {
+	switch p, _ := driver.Decode[params](m.Params); {
 	case m.Method != "" && m.ID != nil:
 		s.onRequest(m, p)
 	case m.Method != "":

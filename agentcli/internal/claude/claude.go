@@ -3,7 +3,6 @@ package claude
 
 import (
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,7 +61,7 @@ func (Agent) Prepare(launch driver.Launch, host driver.Host) (driver.Command, dr
 
 func checkArgs(launch driver.Launch) error {
 	if launch.Plan && len(launch.Args) > 0 && (len(launch.Args) != 2 || launch.Args[0] != "--model") {
-		return driver.Errorf(agent.CodeBadInput, "the planner takes no arguments but --model NAME")
+		return driver.ErrPlannerArgs
 	}
 	for _, arg := range launch.Args {
 		flag, _, _ := strings.Cut(arg, "=")
@@ -87,7 +86,7 @@ func addWorker(command *driver.Command, boxed bool) {
 		settings["sandbox"] = object{"enabled": false}
 	}
 	command.Args = append(command.Args,
-		"--permission-prompt-tool", "stdio", "--permission-mode", "default", "--setting-sources=user", "--settings", encode(settings))
+		"--permission-prompt-tool", "stdio", "--permission-mode", "default", "--setting-sources=user", "--settings", string(driver.Encode(settings)))
 }
 
 // addPlanner loads no settings, so it is handed those that choose the model and reach it.
@@ -99,14 +98,9 @@ func addPlanner(command *driver.Command, owner settings) {
 		command.Args = append(command.Args, "--model="+owner.Model)
 	}
 	if owner.APIKeyHelper != "" {
-		command.Args = append(command.Args, "--settings", encode(object{"apiKeyHelper": owner.APIKeyHelper}))
+		command.Args = append(command.Args, "--settings", string(driver.Encode(object{"apiKeyHelper": owner.APIKeyHelper})))
 	}
 	command.Env = slices.Concat(command.Env, owner.environ())
-}
-
-func encode(value any) string {
-	data, _ := json.Marshal(value) // only plain values get here
-	return string(data)
 }
 
 func newUUID() string {

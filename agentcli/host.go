@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/farhand/farhand/agentcli/approval"
+	"github.com/farhand/farhand/agentcli/internal/approval"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
 )
@@ -19,19 +19,6 @@ const (
 	// maxPlannerRead keeps the files that a planner reads from using up its bound on output.
 	maxPlannerRead = 1 << 10
 )
-
-// turn is a prompt that the agent works on.
-type turn struct {
-	prompt agent.Input
-	grants []string // withheld ones that might explain a failure
-}
-
-func (s *session) startTurn() {
-	s.turn = &turn{prompt: s.queue[0]}
-	s.queue = slices.Delete(s.queue, 0, 1)
-	s.desk.Preapprove(s.turn.prompt.Preapproved)
-	s.driver.Prompt(s.turn.prompt)
-}
 
 // The methods below make a session a driver.Host.
 

@@ -63,7 +63,7 @@ func (a *answer) add(format string, args ...any) (room bool) {
 }
 
 func (s *session) runReadTool(tool string, arguments json.RawMessage) (string, error) {
-	args, _ := decode[struct {
+	args, _ := driver.Decode[struct {
 		Path, Pattern string
 		Line          int
 	}](arguments)
