@@ -313,7 +313,7 @@ func TestAgentChatInATerminal(t *testing.T) {
 	term.Type(t, "@@write "+in("a.txt")+" hellx\x7fo\r")
 	term.See(t, "[a]lways (edits to a.txt)")
 	require.Contains(t, term.Stdout.String(), "\x1b[32m  │ +hello")
-	term.Type(t, "y")
+	term.Type(t, "y\r")
 	finished()
 	require.FileExists(t, in("a.txt"))
 
@@ -322,7 +322,7 @@ func TestAgentChatInATerminal(t *testing.T) {
 	term.See(t, `allow Bash touch b\u202etxt.sh?`)
 	term.Type(t, "\x1b[200~y\x1b[201~yes")
 	term.See(t, "> yyes")
-	term.Type(t, "\x15r")
+	term.Type(t, "\x15r\r")
 	term.See(t, "reason>")
 	term.Type(t, "odd name\r")
 	finished()

@@ -13,7 +13,8 @@ import (
 
 // answer is how far the person has got with the first open request.
 type answer struct {
-	drawn      bool // keys typed before it was on the screen do not answer it
+	drawn      bool
+	fresh      bool // all of the editor's text was typed, key by key, since the request was drawn
 	sent       bool
 	explaining bool // typing the reason for a denial
 	replies    []string
@@ -29,7 +30,7 @@ func (c *chat) open(request agent.Event) {
 	}
 }
 
-// present shows a request only when its turn comes, so that a key answers what was last shown.
+// present shows a request only when its turn comes, so that a choice answers what was last shown.
 func (c *chat) present() {
 	c.answer = answer{}
 	if request := c.requests[0]; len(request.Questions) > 0 {
@@ -66,16 +67,17 @@ func (c *chat) asking() (question, label string) {
 		return "type a number or your own words, then Enter", "answer> "
 	case c.answer.explaining:
 		return "say why not, then Enter (Esc goes back)", "reason> "
-	case !c.editor.empty() && !c.mayPrompt():
+	case c.editor.empty() || c.answer.fresh:
+	case !c.mayPrompt():
 		return "an approval waits: clear this with Ctrl-U to answer it", "> "
-	case !c.editor.empty():
+	default:
 		return "an approval waits: send your message, or clear it with Ctrl-U", "> "
 	}
 	question = "allow " + glance(request.Tool) + " " + text.Shorten(glance(request.Summary), 60) + "?\n[y]es  "
 	if request.Always != "" {
 		question += "[a]lways (" + text.Line(request.Always) + ")  "
 	}
-	return question + "[n]o  [r]efuse and say why  [v]iew", ""
+	return question + "[n]o  [r]efuse and say why  [v]iew, then Enter", "> "
 }
 
 // answerKey reports whether the key belonged to the open request.
@@ -93,32 +95,42 @@ func (c *chat) answerKey(k key) bool {
 		c.editor.set("")
 	case typing:
 		c.editor.press(k)
-	case c.editor.empty() && !k.pasted && c.answer.drawn && c.choose(request, strings.ToLower(k.text)):
-	case c.mayPrompt():
-		return false
+	case k == key{text: keyEnter} && c.answer.fresh && c.choose(request):
 	default:
+		if c.editor.empty() {
+			c.answer.fresh = c.answer.drawn
+		}
+		c.answer.fresh = c.answer.fresh && !k.pasted && k.text != keyUp && k.text != keyDown
+		if c.mayPrompt() {
+			return false
+		}
 		c.editor.press(k)
 	}
 	return true
 }
 
-// choose reports whether a key is one of the choices. Any other begins a message, or the "a" of
-// "wait" would allow the request for good.
-func (c *chat) choose(request agent.Event, choice string) bool {
-	switch {
-	case choice == "y":
+// choose reports whether the typed line is one of the choices. A key alone is none, or the "a"
+// of "actually, wait" would allow the request for good.
+func (c *chat) choose(request agent.Event) bool {
+	switch strings.ToLower(strings.TrimSpace(c.editor.text())) {
+	case "y", "yes":
 		c.decide(request, api.Decision{Decision: api.Allow})
-	case choice == "a" && request.Always != "":
-		c.decide(request, api.Decision{Decision: api.AllowAlways})
-	case choice == "n":
+	case "a", "always":
+		if request.Always == "" {
+			c.note("this request can only be allowed once")
+		} else {
+			c.decide(request, api.Decision{Decision: api.AllowAlways})
+		}
+	case "n", "no":
 		c.decide(request, api.Decision{Decision: api.Deny})
-	case choice == "r":
+	case "r", "refuse":
 		c.answer.explaining = true
-	case choice == "v":
+	case "v", "view":
 		c.printer.input(request)
 	default:
 		return false
 	}
+	c.editor.set("")
 	return true
 }
 

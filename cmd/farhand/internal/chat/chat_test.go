@@ -79,46 +79,52 @@ func TestRequestIsShownWhole(t *testing.T) {
 	require.Contains(t, term.text(), "│ touch hidden")
 }
 
-func TestKeyAnswersOnlyTheRequestOnTheScreen(t *testing.T) {
+// decisions counts the calls to the relay that are not prompts.
+func (t terminal) decisions() int { return len(t.outbox) - len(t.unsent) }
+
+func TestChoiceAnswersOnlyTheRequestOnTheScreen(t *testing.T) {
 	term := newTerminal(80, 24)
 	term.onEvent(request("1", "first"))
 	term.press("y") // typed before the request was drawn
-	term.press("y")
-	term.press("\x15\x1b[200~y\r\x1b[201~")
-	require.Empty(t, term.outbox)
+	term.press("\r")
+	term.press("\x1b[A\r") // recalled
+	term.press("\x1b[200~y\x1b[201~\r")
+	term.press("a\r") // not on offer
+	require.Zero(t, term.decisions())
 
 	term.show(request("2", "second"), request("1", "first"))
 	require.NotContains(t, term.text(), "second")
-	term.press("\x15a") // not on offer
-	require.Empty(t, term.outbox)
-	term.press("\x15yy")
-	require.Len(t, term.outbox, 1)
-	term.press("\x15")
+	term.press("y\ry\r")
+	require.Equal(t, 1, term.decisions())
 
-	term.show(agent.Event{Type: agent.TypeApprovalResolved, RequestID: "1", Decision: agent.Allow})
+	term.show(request("3", "third"), agent.Event{Type: agent.TypeApprovalResolved, RequestID: "1", Decision: agent.Allow})
 	require.Contains(t, term.text(), "allow Bash second?")
+	term.press("y") // and somebody else answers first
+	term.show(agent.Event{Type: agent.TypeApprovalResolved, RequestID: "2", Decision: agent.Allow})
+	term.press("\r")
+	require.Equal(t, 1, term.decisions())
 
 	term.Session = api.Session{Access: "view"}
-	term.press("y")
-	require.Len(t, term.outbox, 1)
+	term.press("y\r")
+	require.Equal(t, 1, term.decisions())
 }
 
 func TestMessageBegunAtAnApprovalDoesNotAnswerIt(t *testing.T) {
-	term := newTerminal(80, 24)
 	asked := request("1", "make deploy")
 	asked.Always = "this exact command"
-	term.show(asked)
-	term.press("wait, why?")
-	require.Empty(t, term.outbox)
-	require.Contains(t, term.text(), "> wait, why?")
-
-	// Nor does it for somebody who may only answer, and so cannot send it.
-	term.Session = api.Session{Access: "approve"}
-	term.editor.set("")
-	term.press("wait, why?")
-	require.Empty(t, term.outbox)
-	term.press("\x15n")
-	require.Len(t, term.outbox, 1)
+	for _, access := range []string{"", "approve"} { // the second may only answer, and so cannot send it
+		term := newTerminal(80, 24)
+		term.Session = api.Session{Access: access}
+		term.show(asked)
+		for _, message := range []string{"wait, why?", "actually, stop", "you should not", "no need for that"} {
+			term.press(message + "\r")
+			require.Zero(t, term.decisions())
+			require.Contains(t, term.text(), message)
+			term.press("\x15")
+		}
+		term.press("No\r")
+		require.Equal(t, 1, term.decisions())
+	}
 }
 
 func TestStreamedTextAndTypingDoNotMix(t *testing.T) {
