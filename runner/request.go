@@ -101,7 +101,7 @@ func (r *runner) admit(req *request, p *policy.Policy, problem error) error {
 	return last.Admit(user, owner) // a share lasts only as long as its giver's access
 }
 
-// admitDecision makes sure that the policy still allows what is about to be approved.
+// admitDecision makes sure that what is about to be approved starts as the policy now says, or not at all.
 func admitDecision(req *request, info protocol.Session, p *policy.Policy, problem error) error {
 	if !req.Query.Approve || info.Approval == nil {
 		return nil
@@ -113,10 +113,13 @@ func admitDecision(req *request, info protocol.Session, p *policy.Policy, proble
 		Command: info.Command, Project: info.Project, Cwd: info.Cwd,
 		Env: info.Approval.Env, Grants: info.Grants, ReadOnly: info.ReadOnly,
 	}})
-	if err == nil && len(d.Pending) > 0 && !slices.Contains(d.Approvers, req.Caller.User) {
+	if err != nil {
+		return err
+	}
+	if len(d.Pending) > 0 && !slices.Contains(d.Approvers, req.Caller.User) {
 		return protocol.Errorf(protocol.CodeForbidden, "the machine's policy lets only %s approve this", strings.Join(d.Approvers, " or "))
 	}
-	return err
+	return req.entry.folder.Revise(session.Revision{Box: d.Box, Path: d.Path, Env: d.Env})
 }
 
 func errNoSession(id string) error {

@@ -171,6 +171,19 @@ func TestGrantWaitsForItsApprover(t *testing.T) {
 	require.Regexp(t, `"approved","user":"carol"`, r.journal())
 }
 
+func TestApprovedRunGetsWhatThePolicyGivesAtTheApproval(t *testing.T) {
+	const grant = "[grants.deploy]\nwhen = \"approve\"\n"
+	r := newRig(t, grant+"set = { KEY = \"withdrawn\" }\n")
+	start := onTerminal(shell(`echo "[$KEY] $TERM $FARHAND_SANDBOX"`))
+	start.Grants, start.Terminal.Term = []string{"deploy"}, "vt220"
+	v := r.run(start)
+	r.write("policy.d/extra.toml", grant+"[grants.later]\nwhen = \"request\"\n")
+	_, err := r.query(alice, v.Session().ID, protocol.Query{Op: protocol.OpDecide, Approve: true})
+	require.NoError(t, err)
+	require.Zero(t, v.exit())
+	require.Regexp(t, `\[\] vt220 .*"later"`, v.output())
+}
+
 func TestLimitOnSessionsAndNames(t *testing.T) {
 	r := newRig(t, "[limits]\nsessions = 2\n")
 	start := protocol.Start{Command: []string{"cat"}, Name: "dev"}

@@ -28,6 +28,8 @@ const (
 	purposeChannel = 'c'
 	// purposeWatch is followed by orders to the holder and Updates from it.
 	purposeWatch = 'w'
+	// purposeRevise is followed by a Revision, and by an empty message in answer.
+	purposeRevise = 'r'
 )
 
 // Channel is the number of the one channel on a link to a session.

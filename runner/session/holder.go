@@ -81,6 +81,8 @@ func (s *session) accept(listener net.Listener) {
 				s.serve(link.Over(conn))
 			case purposeWatch:
 				s.serveWatch(conn)
+			case purposeRevise:
+				s.serveRevision(conn)
 			}
 		}()
 	}
