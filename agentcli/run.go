@@ -29,7 +29,7 @@ type Config struct {
 func Run(ctx context.Context, config Config) error {
 	s, err := start(ctx, config)
 	if err != nil {
-		_ = json.NewEncoder(config.Stdout).Encode(errorEvent(err)) // the caller gets err either way
+		_ = json.NewEncoder(config.Stdout).Encode(stamped(errorEvent(err))) // the caller gets err either way
 		return err
 	}
 	return s.run(ctx, config.Stdin)

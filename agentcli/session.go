@@ -240,10 +240,14 @@ func (s *session) finish(ctx context.Context, failure error) error {
 }
 
 func (s *session) write(event agent.Event) {
-	event.Time = time.Now().UTC().Truncate(time.Millisecond)
-	if err := s.out.Encode(event); err != nil {
+	if err := s.out.Encode(stamped(event)); err != nil {
 		s.Fail(err)
 	}
+}
+
+func stamped(event agent.Event) agent.Event {
+	event.Time = time.Now().UTC().Truncate(time.Millisecond)
+	return event
 }
 
 func errorEvent(err error) agent.Event {

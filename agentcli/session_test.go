@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -158,6 +159,19 @@ func TestPlannerReadsDoNotFillItsOutput(t *testing.T) {
 		s.Emit(agent.Event{Type: agent.TypeToolResult, OK: new(true), Output: strings.Repeat("a line\n", 5000)})
 	}
 	require.Less(t, out.Len(), 1<<20, "the relay reads no more of a planner")
+}
+
+func TestModelIsToldWhatTheRunnerDescribes(t *testing.T) {
+	description, err := os.ReadFile("../runner/sandbox/testdata/description.json")
+	require.NoError(t, err)
+	env := driver.Env{"FARHAND_SANDBOX=" + string(description)}
+	told := readBox(env).explain(env)
+	for _, want := range []string{
+		`seatbelt sandbox that holds the project "/home/project"`, "proxy.example:443", "5432", "ssh-agent", "/home/.cache",
+		"/home/project/.env", "/home/project/secrets", `in force: ["packages"]`, "conversation: git.",
+	} {
+		require.Contains(t, told, want)
+	}
 }
 
 func TestOnlyClaudesOwnWorktreesGoUnwatched(t *testing.T) {

@@ -100,7 +100,7 @@ func parse(host Host, main []byte) (*Policy, error) {
 }
 
 func newReader(host Host) *reader {
-	p := &Policy{host: host, Limits: DefaultLimits(), Env: Env{Set: map[string]string{}}}
+	p := &Policy{host: host, Limits: defaultLimits(), Env: Env{Set: map[string]string{}}}
 	p.Sandbox.Backend = sandbox.Bubblewrap
 	if runtime.GOOS == "darwin" {
 		p.Sandbox.Backend = sandbox.Seatbelt

@@ -136,8 +136,8 @@ type Limits struct {
 	Reconnect time.Duration
 }
 
-// DefaultLimits holds where the policy says nothing.
-func DefaultLimits() Limits {
+// defaultLimits holds where the policy says nothing.
+func defaultLimits() Limits {
 	return Limits{Sessions: 256, Log: 256 << 20, Disk: 4 << 30, Keep: 168 * time.Hour, Reconnect: 10 * time.Minute}
 }
 
@@ -170,6 +170,16 @@ func (p *Policy) GrantNames() []string {
 	names := make([]string, len(p.Grants))
 	for i, grant := range p.Grants {
 		names[i] = grant.Name
+	}
+	return names
+}
+
+// StandingGrantNames lists the grants that a session gets without asking.
+func (p *Policy) StandingGrantNames() (names []string) {
+	for _, grant := range p.Grants {
+		if grant.When == Always {
+			names = append(names, grant.Name)
+		}
 	}
 	return names
 }

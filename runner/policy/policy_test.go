@@ -1,8 +1,10 @@
 package policy
 
 import (
+	_ "embed"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/runner/sandbox"
 )
 
 // An account is a scratch home with the folders api, web and bin, and a few programs.
@@ -49,49 +52,55 @@ func (a *account) mustLoad(main string) *Policy {
 	return p
 }
 
-const fullPolicy = `users = ["me", "bob"] # who
-allow = ["sh", "make test", "go test ...", "./scripts/*.sh"]
-files = true
+//go:embed testdata/policy.toml
+var fullPolicy string
 
-[env]
-pass = ["EDITOR"]
-accept = ["CI"]
-set = { PATH = "~/bin:/nowhere" }
-
-[[projects]]
-name = "api"
-root = "~/api"
-read = ["~/my lib/é"]
-
-[sandbox]
-backend = "landlock"
-mask = [".env", "!*.example"]
-deny = ["~/api/secrets"]
-
-[grants.deploy]
-when = "approve"
-commands = ["make deploy"]
-hosts = ["proxy.example:443", "*.example.org:443"]
-ports = [5432]
-
-[limits]
-sessions = 3
-log = "1.5 MiB"
-keep = "7d"
-`
-
-func TestEveryKeyIsRead(t *testing.T) {
-	a := newAccount(t)
-	p := a.mustLoad(fullPolicy)
+func TestEveryKeyKeepsItsMeaning(t *testing.T) {
+	p, err := Load(Host{Dir: "testdata", Home: "/home/ada", Stores: "/stores"})
+	require.NoError(t, err)
+	at := func(line int) Position { return Position{"testdata/policy.toml", line} }
 	assert.Equal(t, []string{"ada", "bob"}, p.UserNames("ada"))
-	assert.Equal(t, Position{a.File(), 2}, p.Allow[3].At)
-	assert.True(t, p.Files)
-	assert.False(t, p.Forward)
-	assert.Equal(t, []string{a.path("bin"), "/nowhere"}, p.Path())
-	assert.Equal(t, []Project{{"api", a.path("api"), []string{a.path("my lib/é")}, Position{a.File(), 10}}}, p.Projects)
-	assert.Equal(t, Sandbox{Backend: "landlock", Mask: []string{".env", "!*.example"}, Deny: []string{a.path("api/secrets")}}, p.Sandbox)
-	assert.Equal(t, []int{5432}, p.grant("deploy").Ports)
-	assert.Equal(t, Limits{Sessions: 3, Log: 3 << 19, Disk: 4 << 30, Keep: 168 * time.Hour, Reconnect: 10 * time.Minute}, p.Limits)
+	assert.Equal(t, "./scripts/*.sh", p.Allow[3].Text)
+	assert.Equal(t, at(3), p.Allow[3].At)
+	assert.True(t, p.Files && p.Forward)
+	assert.Equal(t, Env{Pass: []string{"EDITOR", "LC_*"}, Accept: []string{"CI"}, Set: map[string]string{"PATH": "/home/ada/bin:/nowhere"}}, p.Env)
+	assert.Equal(t, []Project{{"api", "/home/ada/api", []string{"/home/ada/my lib/é"}, at(12)}}, p.Projects)
+	assert.Equal(t, Limits{Sessions: 3, Log: 3 << 19, Disk: 1 << 30, Keep: 48 * time.Hour, Reconnect: 90 * time.Second}, p.Limits)
+
+	deploy := p.grant("deploy")
+	assert.Equal(t, "make deploy", deploy.Commands[0].Text)
+	assert.Equal(t, &Grant{
+		Name: "deploy", Description: "a note", When: Approve, At: at(25),
+		Approvers: []string{"me", "carol"}, Projects: []string{"api"}, Commands: deploy.Commands,
+		Read: []string{"/etc/deploy"}, Write: []string{"/srv/{root-slug}"}, State: []string{"/home/ada/.config/tool"}, Reveal: []string{".env"},
+		Git: true, Network: true, Hosts: []string{"proxy.example:443", "*.example.org:443"}, Ports: []int{5432},
+		Sockets: []string{"ssh-agent"}, OptionalSockets: []string{"gpg-agent", "dbus"},
+		Env: []string{"DEPLOY_KEY"}, Set: map[string]string{"STAGE": "live"},
+	}, deploy)
+	assert.Equal(t, []When{OnAsk, Always}, []When{p.grant("asked").When, p.grant("standing").When})
+
+	box, err := p.box(p.Projects[0], []*Grant{deploy}, true)
+	require.NoError(t, err)
+	assert.Equal(t, "/stores/api-03aad5fb668d4342", box.Store, "under another name, a project would lose its cache and state")
+	assert.Equal(t, sandbox.Landlock, box.Backend)
+	assert.Equal(t, sandbox.Gaps(), box.Unenforced)
+	assert.Equal(t, []string{"/home/ada/.nvm", "/etc/deploy"}, box.Read)
+	assert.Equal(t, []string{"/var/cache/api", "/srv/-home-ada-api"}, box.Write)
+	assert.Equal(t, []string{".env", "!*.example"}, box.Mask)
+	assert.Equal(t, []string{"/home/ada/api/secrets"}, box.Deny)
+}
+
+func TestEveryKeyIsPinnedAndDocumented(t *testing.T) {
+	schema, err := os.ReadFile("schema.go")
+	require.NoError(t, err)
+	page, err := os.ReadFile("../../docs/policy.md")
+	require.NoError(t, err)
+	keys := regexp.MustCompile(`(?m)^\t+"(\w+)":`).FindAllStringSubmatch(string(schema), -1)
+	require.NotEmpty(t, keys)
+	for _, key := range keys {
+		assert.Regexp(t, `(?m)^\[*`+key[1]+`\b`, fullPolicy)
+		assert.Regexp(t, "`\\[*"+key[1]+`\b`, string(page))
+	}
 }
 
 func TestAnEmptyPolicyGivesNothing(t *testing.T) {
@@ -100,7 +109,8 @@ func TestAnEmptyPolicyGivesNothing(t *testing.T) {
 	assert.Empty(t, p.Allow)
 	assert.False(t, p.Files || p.Forward)
 	assert.NotEqual(t, "off", string(p.Sandbox.Backend))
-	assert.Contains(t, p.Sandbox.Mask, ".env")
+	assert.Equal(t, []string{".env", ".env.*", "!*.example"}, p.Sandbox.Mask)
+	assert.Equal(t, Limits{Sessions: 256, Log: 256 << 20, Disk: 4 << 30, Keep: 168 * time.Hour, Reconnect: 10 * time.Minute}, p.Limits)
 }
 
 func utf16File(s string) string {

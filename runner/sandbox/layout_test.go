@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -56,6 +57,35 @@ func TestTooManyMasksAreRefusedNotDropped(t *testing.T) {
 	f.Deny = []string{f.Project + "/fixtures"} // as the hint says
 	_, err = Describe(f.Spec)
 	require.NoError(t, err)
+}
+
+// Programs read FARHAND_SANDBOX, so the fields in testdata must never change.
+func TestDescriptionKeepsItsFormat(t *testing.T) {
+	f := newFixture(t, Seatbelt) // whose gaps are the same on every machine
+	for _, name := range []string{".env", ".git/HEAD", "secrets/key", "../lib/file"} {
+		f.write(name, "")
+	}
+	f.Dependencies, f.Deny, f.State = []string{f.Home + "/lib"}, []string{f.Project + "/secrets"}, []string{f.Home + "/.tool"}
+	f.Hosts, f.Ports = []string{"proxy.example:443"}, []int{5432}
+	f.Sockets = []Socket{{Kind: sshAgent, Path: f.listen("unix", f.top+"/agent").Addr().String()}}
+	f.Grants = []Grant{{"packages", "request", true}, {"git", "request", false}}
+	d, err := Describe(f.Spec)
+	require.NoError(t, err)
+	described, err := json.Marshal(d)
+	require.NoError(t, err)
+	golden, err := os.ReadFile("testdata/description.json")
+	require.NoError(t, err)
+	require.JSONEq(t, string(golden), strings.ReplaceAll(string(described), f.top, ""))
+}
+
+// Under another name, an agent would lose what it has stored.
+func TestLastingFoldersKeepTheirNames(t *testing.T) {
+	f := newFixture(t, Bubblewrap)
+	f.State = []string{"/nowhere/.tool"}
+	l, err := newLayout(f.Spec)
+	require.NoError(t, err)
+	require.Equal(t, f.Store+"/state/.tool-a880bea1b5a8", l.places[f.State[0]].source)
+	require.Equal(t, f.Store+"/cache", l.places[f.Home+"/.cache"].source)
 }
 
 func TestFixNamesAppArmorWhereItRestricts(t *testing.T) {
