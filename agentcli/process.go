@@ -3,6 +3,7 @@ package agentcli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -22,13 +23,12 @@ const (
 	stderrKept   = 2000
 )
 
-// process is an agent's program. Its stdin and stdout are sockets, because a pipe can be opened
+// process is an agent's program. Its streams are sockets, because a pipe can be opened
 // again through /proc/PID/fd, and a command could then answer or forge an approval.
 type process struct {
 	cmd        *exec.Cmd
-	stdin      *net.UnixConn
-	stdout     *net.UnixConn
-	stderr     tail
+	streams    [3]*net.UnixConn // our ends of its stdin, stdout and stderr
+	lastWords  tail
 	lines      chan line
 	unsent     chan []byte
 	inputEnded bool
@@ -48,34 +48,37 @@ func startProcess(path string, command driver.Command, launch driver.Launch, hid
 		lines: make(chan line), unsent: make(chan []byte, maxUnsent), adopts: adopt,
 		exited: make(chan struct{}), killed: make(chan struct{}),
 	}
-	stdin, theirStdin, err := socketPair()
-	if err != nil {
-		return nil, err
+	var theirs [3]*os.File
+	for i := range theirs {
+		var err error
+		if p.streams[i], theirs[i], err = socketPair(); err != nil {
+			p.closeStreams()
+			return nil, err
+		}
+		defer theirs[i].Close()
 	}
-	defer theirStdin.Close()
-	stdout, theirStdout, err := socketPair()
-	if err != nil {
-		stdin.Close()
-		return nil, err
-	}
-	defer theirStdout.Close()
-	p.stdin, p.stdout = stdin, stdout
+	stdout, stderr := p.streams[1], p.streams[2]
 
 	p.cmd = exec.Command(path, command.Args...)
 	p.cmd.Dir = launch.Dir
 	p.cmd.Env = slices.Concat(launch.Env, command.Env, []string{"PWD=" + launch.Dir})
-	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirStdin, theirStdout, &p.stderr
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = theirs[0], theirs[1], theirs[2]
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // a signal to the session is ours to pass on
-	p.cmd.WaitDelay = time.Second                          // a descendant may hold stderr open
 	if err := p.cmd.Start(); err != nil {
-		stdin.Close()
-		stdout.Close()
+		p.closeStreams()
 		return nil, driver.Errorf(agent.CodeNotInstalled, "cannot start %s: %v; run farhand-agent setup on the machine", launch.Agent, err)
 	}
 	p.workers.Go(p.writeLoop)
+	heard := make(chan struct{})
 	p.workers.Go(func() {
-		_ = p.cmd.Wait()       // Kill reports the status
-		_ = stdout.CloseRead() // what was written can still be read, but a descendant cannot hold the end up
+		defer close(heard)
+		_, _ = io.Copy(&p.lastWords, stderr)
+	})
+	p.workers.Go(func() {
+		_ = p.cmd.Wait() // Kill reports the status
+		// What was written can still be read, but a descendant cannot hold the end up.
+		_, _ = stdout.CloseRead(), stderr.CloseRead()
+		<-heard
 		close(p.exited)
 	})
 	p.workers.Go(func() {
@@ -131,9 +134,9 @@ func (p *process) Send(message []byte) error {
 
 func (p *process) writeLoop() {
 	for message := range p.unsent {
-		_, _ = p.stdin.Write(message) // it fails only when the agent has ended, which Lines reports
+		_, _ = p.streams[0].Write(message) // it fails only when the agent has ended, which Lines reports
 	}
-	_ = p.stdin.CloseWrite()
+	_ = p.streams[0].CloseWrite()
 }
 
 func (p *process) CloseInput() {
@@ -148,18 +151,25 @@ func (p *process) Kill() string {
 		_ = syscall.Kill(-p.cmd.Process.Pid, syscall.SIGKILL) // the group may be empty by now
 		close(p.killed)
 		p.CloseInput()
-		p.stdin.Close()
-		p.stdout.Close()
+		p.closeStreams()
 		p.workers.Wait()
 		if p.adopts {
 			killOrphans()
 		}
 	})
 	status := p.cmd.ProcessState.String()
-	if said := strings.TrimSpace(strings.ToValidUTF8(string(p.stderr), "")); said != "" {
+	if said := strings.TrimSpace(strings.ToValidUTF8(string(p.lastWords), "")); said != "" {
 		return status + ": " + said
 	}
 	return status
+}
+
+func (p *process) closeStreams() {
+	for _, stream := range p.streams {
+		if stream != nil {
+			stream.Close()
+		}
+	}
 }
 
 // tail keeps the end of what is written to it.

@@ -184,7 +184,7 @@ func TestEnrolledBoxIsPleasantToWorkIn(t *testing.T) {
 	})
 
 	t.Run("a mask that an editor's save lifts is reported", func(t *testing.T) {
-		const warning = `replaced or removed .*/\.env, so the sandbox no longer hides`
+		const warning = `/\.env was replaced, .* hides it again`
 		session := harness.Start(t, d.Farhand(t, "run", "m", "--name", "long", "-n", "--", "sh", "-c", "echo started; exec sleep 999"))
 		session.Expect(t, "started")
 		d.sh(t, "cp .env saved; mv saved .env")

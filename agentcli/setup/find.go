@@ -108,7 +108,7 @@ func (a *Installed) Version(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, versionTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, a.Path, "--version")
-	cmd.Env, cmd.WaitDelay = a.env, time.Second
+	cmd.Env, cmd.WaitDelay = a.env, versionTimeout
 	out, err := cmd.Output()
 	if err != nil {
 		return "", fmt.Errorf("%s --version: %w", a.Path, err)

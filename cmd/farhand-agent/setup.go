@@ -67,7 +67,7 @@ func (m machine) check(ctx context.Context, name string, flags ...string) error 
 	}
 	cmd := exec.CommandContext(ctx, runner, append(append([]string{"check"}, flags...), "--", agent.Program, name)...)
 	var stderr bytes.Buffer
-	cmd.Stderr, cmd.WaitDelay = &stderr, time.Second
+	cmd.Stderr, cmd.WaitDelay = &stderr, time.Minute
 	if err := cmd.Run(); err != nil {
 		said := strings.NewReplacer("farhand-runner: ", "", agent.Program+": ", "").Replace(strings.TrimSpace(stderr.String()))
 		return fmt.Errorf("%s does not start in the box (%w): %s", name, err, said)

@@ -21,6 +21,7 @@ type box struct {
 	launch launch
 
 	scratch  string         // a folder on the machine that ends with the box
+	blanks   string         // under bubblewrap, the folder of blankFile and blankFolder
 	gateway  *egress.Server // serves Hosts and Ports
 	dialable []int          // on a shared loopback, the ports that the box may dial
 }

@@ -40,6 +40,7 @@ func (b *box) useBubblewrap() error {
 	s := b.spec
 	b.launch.OwnNetwork, b.launch.NoUnixSockets = !s.Network, s.ReadOnly
 	b.launch.Proxy, b.launch.Ports = len(s.Hosts) > 0, b.loopbackPorts()
+	b.launch.Covered, b.launch.Links = map[string]bool{}, b.heldLinks()
 
 	self, err := os.Open(selfPath())
 	if err != nil {
@@ -73,6 +74,14 @@ func (b *box) pass(f *os.File) string {
 	return strconv.Itoa(controlFD + len(b.files))
 }
 
+func (b *box) passEmpty() (string, error) {
+	empty, err := os.Open(os.DevNull)
+	if err != nil {
+		return "", err
+	}
+	return b.pass(empty), nil
+}
+
 func (w *bwrap) mountAll() error {
 	places := w.sorted()
 	var sealed []string // made read-only last, once their mount points exist
@@ -91,6 +100,7 @@ func (w *bwrap) mountAll() error {
 			w.add("--tmpfs", "/run")
 		}
 	}
+	w.blanks = filepath.Join(sealed[0], ".masked")
 	w.add("--proc", "/proc", "--dev", "/dev")
 	if w.spec.ReadOnly {
 		sealed = append(sealed, "/dev")
@@ -103,7 +113,7 @@ func (w *bwrap) mountAll() error {
 			return fmt.Errorf("put %s in the sandbox: %w", p.path, err)
 		}
 		if p.access == hidden {
-			w.launch.Covered = append(w.launch.Covered, p.path)
+			w.launch.Covered[p.path] = p.why == hiddenOwn
 		}
 		if p.access == hidden && p.dir {
 			sealed = append(sealed, p.path)
@@ -118,6 +128,13 @@ func (w *bwrap) mountAll() error {
 				return fmt.Errorf("put %s in the sandbox: %w", path, err)
 			}
 		}
+	}
+	if len(w.launch.Covered) > 0 {
+		empty, err := w.passEmpty()
+		if err != nil {
+			return err
+		}
+		w.add("--dir", w.blanks+blankFolder, "--file", empty, w.blanks+blankFile)
 	}
 	for _, path := range sealed {
 		w.add("--remount-ro", path)
@@ -148,11 +165,11 @@ func (w *bwrap) mount(p *place) error {
 		w.add("--tmpfs", p.path)
 	case p.access == hidden:
 		// An empty regular file: /dev/null would make git and others fail.
-		empty, err := os.Open(os.DevNull)
+		empty, err := w.passEmpty()
 		if err != nil {
 			return err
 		}
-		w.add("--ro-bind-data", w.pass(empty), p.path)
+		w.add("--ro-bind-data", empty, p.path)
 	case p.access == throwaway:
 		w.add("--overlay-src", p.source, "--tmp-overlay", p.path)
 	case p.why == system && !p.dir && w.around(p.path) == nil && filepath.Base(p.path) != "resolv.conf":
@@ -199,15 +216,15 @@ func (w *bwrap) bind(p *place) error {
 	return nil
 }
 
-// pins lists the folders between outer and the places in it, deepest first.
+// pins lists the folders between outer and the places and held links in it, deepest first.
 func (l *layout) pins(outer *place) []string {
 	if !outer.isHost() {
 		return nil
 	}
 	var pins []string
-	for _, p := range l.places {
-		if l.around(p.path) == outer {
-			for dir := filepath.Dir(p.path); dir != outer.path; dir = filepath.Dir(dir) {
+	for _, path := range slices.AppendSeq(l.heldLinks(), maps.Keys(l.places)) {
+		if l.around(path) == outer {
+			for dir := filepath.Dir(path); dir != outer.path; dir = filepath.Dir(dir) {
 				pins = append(pins, dir)
 			}
 		}

@@ -16,9 +16,9 @@ import (
 
 // The holder and the shim talk over a socket pair:
 //
-//	holder: launch                      signal | kill | dial ...
-//	shim:          listener... started          dialed | uncovered ...   exited
-//	               (or failed)
+//	holder: launch       mounted                      signal | kill | dial | mounted ...
+//	shim:          link...       listener... started          dialed | uncovered ...   exited
+//	                                     (or failed)
 //
 // The shim takes the end of the stream as kill.
 type kind uint32
@@ -33,7 +33,9 @@ const (
 	kindFailed                    // body: an error
 	kindDialed                    // files: the connection; or body: an error
 	kindExited                    // value: the wait status
-	kindUncovered                 // body: one of the launch's Covered paths
+	kindLink                      // body: one of the launch's Links; files: the mount namespace
+	kindUncovered                 // body: one of the launch's Covered paths; files: the mount namespace
+	kindMounted                   // nothing; it answers the last two
 )
 
 const (
@@ -67,7 +69,8 @@ type launch struct {
 	OnlyTCP       []int // if set, the only ports that may be dialled
 	NoUnixSockets bool
 	Rules         []rule
-	Covered       []string // the paths that a mount hides
+	Covered       map[string]bool // the paths that a mount hides, and whether each is Farhand's own
+	Links         []string        // to hold in place
 }
 
 // rule is one path that Landlock allows.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -122,25 +123,52 @@ func TestGuardNoUserNamespaces(t *testing.T) {
 	require.Equal(t, "ok", f.unboxed().try("namespace"))
 }
 
-func TestGuardReplacedMaskIsReported(t *testing.T) {
+func TestGuardReplacedMaskIsPutBack(t *testing.T) {
 	t.Parallel()
 	f := boxed(t, Bubblewrap)
 	f.write("kept \\\n/.env", "canary")
-	replaced, policy := f.write("a b/.env", "canary"), f.write("policy", "canary")
-	f.Own = append(f.Own, policy)
-	exposed := make(chan string, 3)
-	c := shell("exec sleep 999")
+	renamed, rewritten, policy := f.write("a b/.env", "canary"), f.write(".env", "canary"), f.write("policy", "canary")
+	f.Own, f.Deny = append(f.Own, policy), []string{filepath.Dir(f.write("secrets/key", "canary"))}
+	f.host("mkfifo look")
+	exposed := make(chan string, 5)
+	c := shell(`cat look; cat "a b/.env" .env; ls secrets; touch .env secrets/key; echo seen; exec sleep 999`)
 	c.OnExposed = func(path string) { exposed <- path }
-	p, _, err := f.start(c)
+	p, output, err := f.start(c)
 	require.NoError(t, err)
 	context.AfterFunc(testkit.Context(t), p.Kill)
 
-	require.NoError(t, os.Rename(f.write("new", "canary"), replaced))
-	require.Equal(t, replaced, testkit.Receive(t, exposed))
-	require.NoError(t, os.Rename(f.write("new", "canary"), policy))
+	require.NoError(t, os.Remove(rewritten))
+	require.NoError(t, os.Rename(f.write("new", "canary"), renamed))
+	require.Equal(t, renamed, testkit.Receive(t, exposed), "a removed file exposes nothing")
+	f.write(".env", "canary")
+	require.Equal(t, rewritten, testkit.Receive(t, exposed))
+	f.host("rm -r secrets; mkdir secrets; echo canary > secrets/key")
+	require.Equal(t, f.Deny[0], testkit.Receive(t, exposed))
+	f.host(": > look")
+	require.Regexp(t, "^(touch: .*Read-only file system\n){2}seen$", await(t, output, "seen"))
+	require.Equal(t, "canarycanary\n", f.host("cat .env secrets/key"))
+
+	require.NoError(t, os.Remove(policy))
 	_, err = p.Wait()
 	require.ErrorContains(t, err, "Farhand's own "+policy)
 	require.Empty(t, exposed)
+}
+
+// Without its link, the next box would not know that a file is to be hidden.
+func TestGuardLinksToHiddenFilesStay(t *testing.T) {
+	t.Parallel()
+	f := boxed(t, Bubblewrap)
+	for _, name := range []string{"config/real", "key", ".env"} {
+		f.write(name, "canary")
+	}
+	f.host("mkdir a b; ln -s config via; ln -s ../via/real a/.env; ln -s key alias; ln -s ../.env b/.env")
+	f.Deny = []string{f.Project + "/alias"}
+	for _, path := range []string{"a/.env", "a", "via", "alias"} {
+		require.Contains(t, f.try("rename", path, "moved"), "busy", path)
+	}
+	require.Contains(t, f.sh("rm a/.env"), "busy")
+	require.Equal(t, "../via/real", f.sh("cat a/.env alias config/real key; readlink a/.env"))
+	require.Empty(t, f.sh("rm b/.env; cat .env"), "this target is masked by its own name")
 }
 
 func TestGuardLandlockMasksWhatIsReadOnly(t *testing.T) {

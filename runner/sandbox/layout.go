@@ -59,6 +59,7 @@ type layout struct {
 	root, home string // real paths
 	places     map[string]*place
 	links      map[string]string // the links through which places were named
+	pointers   []string          // the links that alone say that a place is hidden
 	untrusted  []string          // folders whose content a box may have written
 }
 
@@ -114,6 +115,9 @@ func (l *layout) shows(path string) bool {
 	p := l.at(path)
 	return p != nil && p.isHost()
 }
+
+// mayChange reports whether the box can write the machine's file at path.
+func (l *layout) mayChange(path string) bool { return l.shows(path) && l.at(path).access == writable }
 
 // sorted lists the places, each after those around it.
 func (l *layout) sorted() []*place {
@@ -261,7 +265,7 @@ func (l *layout) subtract() error {
 func (l *layout) checkOwnLinks() error {
 	for _, path := range l.spec.Own {
 		for _, link := range resolve(path).links {
-			if p := l.at(link.path); p != nil && p.isHost() && p.access == writable {
+			if l.mayChange(link.path) {
 				return protocol.Errorf(protocol.CodeForbidden, "Farhand's own %s is reached through the link %s, which a session could replace", path, link.path).
 					WithHint("choose a project that does not contain the link, or move Farhand's files with FARHAND_HOME")
 			}
@@ -277,5 +281,13 @@ func (l *layout) hide(found resolved, why reason) {
 	// Landlock has no way to cover a folder, so there Own inside Hide still shows.
 	if l.shows(found.path) || (why == hiddenOwn && l.spec.Backend == Landlock && l.at(found.path) != nil) {
 		l.places[found.path] = &place{path: found.path, access: hidden, why: why, dir: found.info.IsDir()}
+		for _, link := range found.links {
+			l.pointers = append(l.pointers, link.path)
+		}
 	}
+}
+
+// heldLinks lists the pointers that a session must be kept from removing.
+func (l *layout) heldLinks() []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(l.pointers))), func(link string) bool { return !l.mayChange(link) })
 }

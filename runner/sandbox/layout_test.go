@@ -109,7 +109,8 @@ func TestSeatbeltProfile(t *testing.T) {
 	for _, name := range []string{hostile + "/.env", ".git/HEAD", "secrets/key", "../lib/file"} {
 		f.write(name, "")
 	}
-	f.Dependencies, f.Deny = []string{f.Home + "/lib"}, []string{f.Project + "/secrets"}
+	f.host("ln -s secrets alias")
+	f.Dependencies, f.Deny = []string{f.Home + "/lib"}, []string{f.Project + "/alias"}
 	// rules gives the profile's own rules, with the parameters put in.
 	rules := func(f *fixture, ports ...int) string {
 		l, err := newLayout(f.Spec)
@@ -135,6 +136,7 @@ func TestSeatbeltProfile(t *testing.T) {
 		hide + "/home/project/secrets))",
 		"(allow file-read* file-write* (subpath /own/store/cache))",
 		"(deny file-write-unlink (literal /home/project/" + hostile + "))",
+		"(deny file-write-unlink (literal /home/project/alias))",
 		`(allow network-outbound (remote tcp "localhost:8080"))`,
 	} {
 		var found bool

@@ -105,13 +105,16 @@ func (l *layout) searchTrees(roots []string) (err error) {
 	for _, path := range w.masked {
 		// A mount cannot cover a link, so it covers what the link leads to.
 		found := resolve(path)
+		if _, itself := slices.BinarySearch(w.masked, found.path); itself {
+			found.links = nil // it stays masked without them
+		}
 		if p := l.at(found.path); p != nil && p.why != system && !within(found.path, l.root) {
 			l.hide(found, hiddenByMask)
 		}
 	}
 	for _, path := range w.repositories {
 		found := resolve(path)
-		if p := l.at(found.path); found.info != nil && p != nil && p.isHost() && p.access == writable && p.path != found.path {
+		if found.info != nil && l.mayChange(found.path) && l.places[found.path] == nil {
 			l.places[found.path] = &place{path: found.path, source: found.path, dir: found.info.IsDir()}
 		}
 	}

@@ -38,9 +38,9 @@ type Command struct {
 	Stdin, Stdout, Stderr *os.File
 	// Terminal makes Stdin, a pty's slave, the controlling terminal.
 	Terminal bool
-	// OnExposed, if set, is told of each masked or denied path that the machine
-	// has replaced or removed, and that the box therefore no longer hides. Wait
-	// does not return during a call.
+	// OnExposed, if set, is told once of each masked or denied path that was
+	// replaced, and could be read until the box had hidden it again. Wait does
+	// not return during a call.
 	OnExposed func(path string)
 }
 
@@ -162,6 +162,10 @@ func (p *Process) launch(c Command) error {
 			break
 		}
 		switch m.kind {
+		case kindLink:
+			if err := p.holdLink(m); err != nil {
+				return err
+			}
 		case kindListener:
 			err = p.serve(m)
 		case kindStarted:
@@ -208,6 +212,7 @@ func (p *Process) watch(onExposed func(string)) {
 	defer close(p.ended)
 	defer p.box.release()
 	defer p.shim.conn.Close()
+	exposed := map[string]bool{}
 	for {
 		m, err := p.shim.receive()
 		switch {
@@ -227,12 +232,11 @@ func (p *Process) watch(onExposed func(string)) {
 			}
 			return
 		case m.kind == kindUncovered:
-			path := string(m.body)
-			if p.box.places[path].why == hiddenOwn {
-				p.err = protocol.Errorf(protocol.CodeForbidden, "the session was ended: the machine replaced or removed Farhand's own %s, which the sandbox could then no longer hide", path).
-					WithHint("start it again; to prevent this, keep Farhand's files outside the project")
+			if covered, err := p.coverAgain(m); err != nil {
+				p.err = err
 				p.Kill()
-			} else if onExposed != nil {
+			} else if path := string(m.body); covered && onExposed != nil && !exposed[path] {
+				exposed[path] = true
 				onExposed(path)
 			}
 		case m.kind == kindDialed:
@@ -270,7 +274,7 @@ func (p *Process) Kill() {
 }
 
 // Wait returns once the command and all that it started have ended. It fails
-// only if the box itself was killed, or could no longer hide Farhand's own files.
+// only if the box itself was killed, or could no longer hide what it must.
 func (p *Process) Wait() (Status, error) {
 	<-p.ended
 	return p.status, p.err

@@ -104,6 +104,11 @@ func (b *box) seatbeltProfile(self, terminal string) *profile {
 			p.rule("(allow file-read* (subpath %[1]s))\n(deny file-write* (subpath %[1]s))", place.path)
 		}
 	}
+	for _, link := range b.heldLinks() {
+		for path := link; b.mayChange(path) && path != "/"; path = filepath.Dir(path) {
+			pins = append(pins, path)
+		}
+	}
 	// These may lie within Farhand's own folders, so they follow every denial.
 	write(b.scratch)
 	p.rule("(allow file-read* (literal %s))", self)

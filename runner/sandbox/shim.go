@@ -46,8 +46,9 @@ func Init() {
 
 type shim struct {
 	launch
-	holder *control
-	pid    int // the command's, which also leads its session
+	holder  *control
+	pid     int           // the command's, which also leads its session
+	mounted chan struct{} // the holder's answers to reportUncovered
 }
 
 func runShim() error {
@@ -63,7 +64,7 @@ func runShim() error {
 	if err != nil {
 		return err
 	}
-	s := &shim{holder: holder}
+	s := &shim{holder: holder, mounted: make(chan struct{}, 1)}
 	if err := msgpack.Unmarshal(first.body, &s.launch); err != nil {
 		return err
 	}
@@ -95,6 +96,14 @@ func (s *shim) start(stdio []*os.File) error {
 	}
 	if err := enterDir(s.Root, s.Dir); err != nil {
 		return err
+	}
+	for _, link := range s.Links {
+		if err := s.askForMount(kindLink, link); err != nil {
+			return err
+		}
+		if _, err := s.holder.receive(); err != nil {
+			return err
+		}
 	}
 	if err := s.listen(); err != nil {
 		return err
@@ -204,14 +213,20 @@ func (s *shim) obey() {
 			_ = syscall.Kill(-group, syscall.Signal(m.value))
 		case m.kind == kindDial:
 			go s.dial(m.value)
+		case m.kind == kindMounted:
+			s.mounted <- struct{}{}
 		}
 	}
 }
 
 // reportUncovered runs until the shim exits. A box that cannot be watched ends.
 func (s *shim) reportUncovered() {
-	err := watchCovers(s.Covered, func(path string) {
-		_ = s.holder.send(message{kind: kindUncovered, body: []byte(path)})
+	err := watchCovers(s.Covered, func(path string) error {
+		err := s.askForMount(kindUncovered, path)
+		if err == nil {
+			<-s.mounted
+		}
+		return err
 	})
 	fmt.Fprintln(os.Stderr, "cannot watch the sandbox's masks:", err)
 	syscall.Exit(protocol.StatusFailed)

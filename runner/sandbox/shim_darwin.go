@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"strconv"
@@ -21,7 +22,9 @@ func prepareShim() error { return closeOnExecAll("/dev/fd") }
 func confineThread(*launch, *os.File) error { return nil }
 
 // watchCovers has nothing to do: Seatbelt's rules go by path.
-func watchCovers([]string, func(string)) error { return nil }
+func watchCovers(map[string]bool, func(string) error) error { return nil }
+
+func bindInside(*os.File, string, string) error { return errors.ErrUnsupported }
 
 func landlockABI() int { return 0 }
 

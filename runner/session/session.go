@@ -42,7 +42,7 @@ type session struct {
 	stdio    *stdio
 	process  *sandbox.Process
 	banner   string // describes the box, until somebody has seen it
-	exposed  string // warns of paths that the box no longer hides
+	exposed  string // warns of paths that the box did not hide for a moment
 	killing  bool
 	timedOut bool
 
@@ -175,7 +175,7 @@ func (s *session) startLocked() {
 func (s *session) warnOfExposure(path string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.exposed = fmt.Sprintf("the machine replaced or removed %s, so the sandbox no longer hides that path; a new session hides it again", text.Line(path))
+	s.exposed = fmt.Sprintf("%s was replaced, and the session could read it for a moment; the sandbox hides it again", text.Line(path))
 	s.noticeLocked(s.exposed)
 	s.journal(journal.Entry{Event: journal.Exposed, Detail: path})
 }

@@ -30,7 +30,7 @@ const (
 	Lost     Event = "lost"
 	Removed  Event = "removed"
 	Opened   Event = "opened"  // a channel to a session or to files
-	Exposed  Event = "exposed" // a path that a running box no longer hides
+	Exposed  Event = "exposed" // a path that a running box did not hide for a moment
 	Skipped  Event = "skipped" // entries of which there were too many
 )
 
