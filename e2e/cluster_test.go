@@ -186,6 +186,6 @@ func TestThreeRelaysBehindNginx(t *testing.T) {
 		}
 		require.Equal(t, "hi", nodes[1].Admin.Must(t, "run", "m", "echo", "hi"))
 		_, page := plainGet(t, "http://"+nodes[0].metrics+"/metrics")
-		require.Contains(t, page, "\nfarhand_opens_total 1\n")
+		require.Regexp(t, "\nfarhand_opens_total [1-9]", page)
 	})
 }

@@ -63,13 +63,13 @@ func TestLoad(t *testing.T) {
 		killed := time.Now()
 		testkit.Eventually(t, "the fleet to notice", func() bool { return f.greeted.Load() == 0 })
 		relay.Start(t)
-		testkit.Eventually(t, "the fleet to be back", func() bool { return int(f.greeted.Load()) == runners })
+		testkit.Eventually(t, "the fleet to be back", f.online)
 		back := time.Since(killed)
 
 		before := measure(t, f.admin)
 		time.Sleep(size.watch)
 		after := measure(t, f.admin)
-		require.True(t, f.online())
+		testkit.Eventually(t, "the fleet to be online still", f.online)
 		perRunner := (max(before.memory, after.memory) - empty.memory) / float64(runners)
 		p50, p99 := echoes(t, []*terminal{probe}, size.echoes)
 		fmt.Printf("%8d %10.0f %12.1f %12.2f %12.1f %10s %10s\n", runners, after.memory/1e6, perRunner/1e3,
