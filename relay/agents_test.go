@@ -94,7 +94,7 @@ func (a *puppetAgent) hear(t *testing.T) agent.Input {
 }
 
 func request(id string) agent.Event {
-	return agent.Event{Type: agent.TypeApprovalRequested, RequestID: id, Tool: "shell", Input: json.RawMessage(`{"command":"rm x\u0000"}`), Summary: id}
+	return agent.Event{Type: agent.TypeApprovalRequested, RequestID: id, Tool: "shell", Input: json.RawMessage(`{"command":"rm <x\u0000 \\u003c"}`), Summary: id}
 }
 
 // inbox waits until these summaries are what waits for who.
@@ -226,7 +226,9 @@ func decisionWaitsForMachine(t *testing.T, s *scene) {
 		approval, err := s.owner.Approval(s.ctx, id)
 		return err == nil && !approval.Undelivered && approval.DecidedBy == s.owner.name
 	})
-	s.awaitAudit(t, "deny", func(e api.AuditEvent) bool { return strings.HasSuffix(e.Detail, `shell {"command":"rm x\u0000"}`) })
+	s.awaitAudit(t, "deny", func(e api.AuditEvent) bool {
+		return strings.HasSuffix(e.Detail, `shell {"command":"rm <x\u0000 \\u003c"}`)
+	})
 
 	_, err = s.owner.Interrupt(s.ctx, a.session.ID)
 	require.NoError(t, err)

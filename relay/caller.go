@@ -36,11 +36,7 @@ func (s *Server) identify(w http.ResponseWriter, r *http.Request, right auth.Rig
 		return anonymous, err
 	}
 	limitBody(w, r, protocol.MaxBody, bodyTimeout)
-	if !s.limits.requests.allow(id.Credential) {
-		return id, protocol.Errorf(protocol.CodeRateLimited, "too many requests: the limit is %d a second for one token", s.cfg.MaxRequests).
-			WithHint("slow down, or raise the relay's --max-requests")
-	}
-	return id, nil
+	return id, s.limits.Request(id)
 }
 
 // authenticate checks the request's bearer secret, or else its cookie.
@@ -58,12 +54,7 @@ func (s *Server) authenticate(r *http.Request, addr string) (*auth.Identity, err
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), authTimeout)
 	defer cancel()
-	release, err := s.limits.turn(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return s.auth.Authenticate(ctx, secret, addr)
+	return inTurn(ctx, s.limits, addr, func() (*auth.Identity, error) { return s.auth.Authenticate(ctx, secret, addr) })
 }
 
 // bearer returns the secret in the Authorization header. A whole token serves

@@ -28,6 +28,8 @@ func TestChannelsAndTheIndex(t *testing.T) {
 		"a new link replaces a stale one":               newLinkReplacesStale,
 		"revoking cuts live links":                      revokingCutsLinks,
 		"events show only what the caller may see":      eventsFollowRights,
+		"refusals on a link are limited":                linkRefusalsAreLimited,
+		"a long listing is whole and in order":          longListingIsWhole,
 	})
 }
 
@@ -296,7 +298,9 @@ func revokingCutsLinks(t *testing.T, s *scene) {
 	requireCode(t, err, protocol.CodeUnauthorized)
 
 	require.NoError(t, s.owner.RemoveMachine(s.ctx, s.machine))
-	requireCode(t, s.runner.end(t), protocol.CodeUnauthorized)
+	require.Error(t, s.runner.end(t)) // another node may notice first that the machine is gone, and give that as the cause
+	_, err = s.credential.Dial(s.ctx, api.RunnerPath)
+	requireCode(t, err, protocol.CodeUnauthorized)
 	requireCode(t, s.owner.Do(s.ctx, http.MethodGet, "/v1/sessions/"+id, nil, nil), protocol.CodeNotFound)
 }
 
@@ -346,4 +350,35 @@ func (s *scene) indexed(t *testing.T, id string) string {
 		return err == nil
 	})
 	return id
+}
+
+func linkRefusalsAreLimited(t *testing.T, s *scene) {
+	c := s.dial(t, s.owner)
+	for refusals := 0; ; refusals++ {
+		err := c.refused(t, queryOpen("session1", protocol.OpDecide))
+		if !protocol.HasCode(err, protocol.CodeForbidden) {
+			requireCode(t, err, protocol.CodeRateLimited)
+			require.GreaterOrEqual(t, refusals, 200)
+			return
+		}
+		require.Less(t, refusals, 2000, "each is a row in the audit log")
+	}
+}
+
+func longListingIsWhole(t *testing.T, s *scene) {
+	var reported protocol.Sessions
+	var want, got []string
+	for i := range 70 { // more than the relay reads at once
+		session := protocol.Session{ID: protocol.NewID(), State: protocol.Running, StartedAt: int64(1 + i)}
+		reported, want = append(reported, session), append(want, session.ID)
+	}
+	s.runner.send(t, 0, protocol.Report{Sessions: reported[:35]})
+	s.runner.send(t, 0, protocol.Report{Sessions: reported[35:69]})
+	s.report(t, reported[69])
+	listed, err := s.owner.Sessions(s.ctx, false)
+	require.NoError(t, err)
+	for _, session := range listed {
+		got = append(got, session.ID)
+	}
+	require.Equal(t, want, got)
 }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/relay/internal/store"
 )
 
 const (
@@ -85,14 +87,54 @@ func writeError(w http.ResponseWriter, e *protocol.Error) {
 }
 
 func writeStatus(w http.ResponseWriter, status int, v any) error {
-	body, err := json.Marshal(v)
+	body, err := encode(v)
 	if err != nil {
-		return protocol.Errorf(protocol.CodeInternal, "encode the answer: %v", err)
+		return err
 	}
+	beginJSON(w, status)
+	_, _ = w.Write(append(body, '\n')) // a caller who has left needs no answer
+	return nil
+}
+
+// writeList answers with an array of what list gives it, and holds one element at a time.
+func writeList[T any](w http.ResponseWriter, list func(each func(T) bool) error) error {
+	begun := false
+	var failure error
+	err := list(func(item T) bool {
+		var body []byte
+		if body, failure = encode(item); failure != nil {
+			return false
+		}
+		separator := ","
+		if !begun {
+			beginJSON(w, http.StatusOK)
+			separator, begun = "[", true
+		}
+		_, _ = io.WriteString(w, separator)
+		_, failure = w.Write(body)
+		return failure == nil
+	})
+	switch err = cmp.Or(err, failure); {
+	case !begun:
+		return answer(w)([]T{}, err)
+	case err != nil:
+		panic(http.ErrAbortHandler) // the only way left to say that the list is not whole
+	}
+	_, _ = io.WriteString(w, "]\n")
+	return nil
+}
+
+func beginJSON(w http.ResponseWriter, status int) {
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // a caller who has left needs no answer
-	return nil
+}
+
+func encode(v any) ([]byte, error) {
+	body, err := store.PlainJSON(v)
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInternal, "encode the answer: %v", err)
+	}
+	return body, nil
 }

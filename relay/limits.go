@@ -3,7 +3,6 @@ package relay
 import (
 	"context"
 	"maps"
-	"net"
 	"net/netip"
 	"sync"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/relay/internal/auth"
 )
 
 const (
@@ -21,8 +21,6 @@ const (
 	requestSeconds = 10  // how many seconds' worth of requests may come at once
 	suspectTurns   = 2   // lookups at a time for all the addresses that are over their limit
 	maxBuckets     = 50_000
-	// excessGrace is how many connections past a limit are told so. The rest are just closed.
-	excessGrace = 64
 )
 
 var (
@@ -32,46 +30,58 @@ var (
 				WithHint("wait a minute, and check its role")
 )
 
-// limits bounds the work that one caller, or all of them, can cause on this node.
+// limits bounds how fast one caller can cause work on this node.
 type limits struct {
-	cfg        Config
 	failures   buckets // by address
 	ceremonies buckets // by address
 	requests   buckets // by credential
 	refusals   buckets // by credential
 	suspects   chan struct{}
-
-	mu          sync.Mutex
-	connections int
-	byAddress   map[string]int
-	refused     map[string]*protocol.Error // the connections past a limit, by remote address and port
 }
 
-func newLimits(cfg Config) *limits {
+func newLimits(maxRequests int) *limits {
 	return &limits{
-		cfg:        cfg,
 		failures:   buckets{rate: rate.Every(failureEvery), burst: failureBurst},
 		ceremonies: buckets{rate: rate.Every(time.Second), burst: ceremonyBurst},
-		requests:   buckets{rate: rate.Limit(cfg.MaxRequests), burst: cfg.MaxRequests * requestSeconds},
+		requests:   buckets{rate: rate.Limit(maxRequests), burst: maxRequests * requestSeconds},
 		refusals:   buckets{rate: rate.Every(time.Second), burst: refusalBurst},
 		suspects:   make(chan struct{}, suspectTurns),
-		byAddress:  map[string]int{},
-		refused:    map[string]*protocol.Error{},
 	}
 }
 
-// turn makes an address that keeps failing to log in queue for the store. It
-// is not shut out, since an office shares one address with its worst script.
-func (l *limits) turn(ctx context.Context, addr string) (release func(), err error) {
-	if !l.failures.empty(addressKey(addr)) {
-		return func() {}, nil
+// Request counts a request, or a channel opened on a link, against id's credential.
+func (l *limits) Request(id *auth.Identity) error {
+	if !l.requests.allow(id.Credential) {
+		return protocol.Errorf(protocol.CodeRateLimited, "too many requests: the limit is %.0f a second for one token", l.requests.rate).
+			WithHint("slow down, or raise the relay's --max-requests")
 	}
-	select {
-	case l.suspects <- struct{}{}:
-		return func() { <-l.suspects }, nil
-	case <-ctx.Done():
-		return nil, errTooManyFailures
+	return nil
+}
+
+// Refusal counts a refusal against id's credential or, if it has none, its
+// address. Past the limit it returns the error to give, unaudited, in its place.
+func (l *limits) Refusal(id *auth.Identity) *protocol.Error {
+	switch {
+	case id.User == "" && !l.failures.allow(addressKey(id.Addr)):
+		return errTooManyFailures
+	case id.User != "" && !l.refusals.allow(id.Credential):
+		return errTooManyRefusals
 	}
+	return nil
+}
+
+// inTurn checks a secret, and makes an address that keeps failing queue for
+// that. It is not shut out, since an office shares one address with its worst script.
+func inTurn[T any](ctx context.Context, l *limits, addr string, check func() (T, error)) (none T, _ error) {
+	if l.failures.empty(addressKey(addr)) {
+		select {
+		case l.suspects <- struct{}{}:
+			defer func() { <-l.suspects }()
+		case <-ctx.Done():
+			return none, errTooManyFailures
+		}
+	}
+	return check()
 }
 
 // beginCeremony refuses an address that starts too many sign-ins.
@@ -131,80 +141,4 @@ func (b *buckets) slotLocked(key string) string {
 		return ""
 	}
 	return key
-}
-
-// listen counts the connections of a TCP listener.
-func (l *limits) listen(inner net.Listener) net.Listener { return countingListener{inner, l} }
-
-type countingListener struct {
-	net.Listener
-	limits *limits
-}
-
-func (c countingListener) Accept() (net.Conn, error) {
-	for {
-		accepted, err := c.Listener.Accept()
-		if err != nil {
-			return nil, err
-		}
-		conn := &countedConn{TCPConn: accepted.(*net.TCPConn), limits: c.limits}
-		if c.limits.open(conn) {
-			return conn, nil
-		}
-		conn.Close()
-	}
-}
-
-// countedConn embeds the concrete type, so that links can still reach its descriptor.
-type countedConn struct {
-	*net.TCPConn
-	limits  *limits
-	address string // empty where all callers share one
-	once    sync.Once
-}
-
-// open counts conn in, and reports whether it is worth an answer.
-func (l *limits) open(conn *countedConn) bool {
-	if peer := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap(); !l.cfg.BehindProxy && !peer.IsLoopback() {
-		conn.address = addressKey(peer.String())
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.connections++
-	if conn.address != "" {
-		l.byAddress[conn.address]++
-	}
-	overAll, overOwn := l.connections-l.cfg.MaxConnections, l.byAddress[conn.address]-l.cfg.MaxConnectionsPerAddress
-	switch {
-	case overOwn > 0:
-		l.refused[conn.RemoteAddr().String()] = protocol.Errorf(protocol.CodeRateLimited, "your address is at its limit of %d connections", l.cfg.MaxConnectionsPerAddress).
-			WithHint("raise the relay's --max-connections-per-address")
-	case overAll > 0:
-		l.refused[conn.RemoteAddr().String()] = protocol.Errorf(protocol.CodeUnavailable, "the relay is at its limit of %d connections", l.cfg.MaxConnections).
-			WithHint("raise its --max-connections, or add a node")
-	}
-	return max(overAll, overOwn) <= excessGrace
-}
-
-func (c *countedConn) Close() error {
-	c.once.Do(func() {
-		l := c.limits
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.connections--
-		if len(l.refused) > 0 {
-			delete(l.refused, c.RemoteAddr().String())
-		}
-		if l.byAddress[c.address]--; l.byAddress[c.address] <= 0 {
-			delete(l.byAddress, c.address)
-		}
-	})
-	return c.TCPConn.Close()
-}
-
-// excess returns the refusal for the connection from a remote address, if it is past a limit.
-func (l *limits) excess(remote string) *protocol.Error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.refused[remote]
 }

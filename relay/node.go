@@ -12,32 +12,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/relay/internal/agents"
-	"github.com/farhand/farhand/relay/internal/hub"
 )
-
-func (s *Server) setUpHub(ctx context.Context) (err error) {
-	config := hub.Config{Store: s.store, Auth: s.auth, Audit: s.audit, Log: s.log}
-	if s.store.Postgres() {
-		if config.Advertise, err = advertised(s.cfg.Advertise, s.listener.Addr().(*net.TCPAddr), s.tls != nil); err != nil {
-			return err
-		}
-		if config.Pin, err = s.greetPeers(ctx); err != nil {
-			return err
-		}
-		s.log.Info("joining the cluster", "advertise", config.Advertise)
-	} else if s.cfg.Advertise != "" {
-		return misconfigured("--advertise is for a cluster, and SQLite serves one node").WithHint("add --database postgres://…, or leave it out")
-	}
-	if s.hub, err = hub.New(ctx, config); err != nil {
-		return err
-	}
-	s.agents = agents.New(agents.Config{Store: s.store, Auth: s.auth, Audit: s.audit, Hub: s.hub, Log: s.log})
-	s.spawn(s.hub.Run)
-	s.spawn(s.agents.Run)
-	s.onDrain(s.hub.Drain)
-	return nil
-}
 
 // advertised is the URL at which other nodes reach this one's listener.
 func advertised(given string, bound *net.TCPAddr, secure bool) (_ string, err error) {

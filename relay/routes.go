@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/relay/internal/auth"
@@ -56,7 +55,7 @@ func (s *Server) handler() http.Handler {
 			return
 		}
 		defer s.handlers.Done()
-		if refusal := s.limits.excess(r.RemoteAddr); refusal != nil {
+		if refusal := s.conns.excess(r.RemoteAddr); refusal != nil {
 			w.Header().Set("Connection", "close")
 			writeError(w, refusal)
 			return
@@ -92,18 +91,6 @@ func (s *Server) serveRoute(w http.ResponseWriter, r *http.Request, route route)
 	s.metrics.count(route.pattern, failure)
 }
 
-// storableURL reports whether the path and query can be given to PostgreSQL,
-// which would fail on them as if it were down.
-func storableURL(r *http.Request) bool {
-	parts := []string{r.URL.Path}
-	if r.URL.RawQuery != "" {
-		for _, values := range r.URL.Query() {
-			parts = append(parts, values...)
-		}
-	}
-	return !slices.ContainsFunc(parts, func(part string) bool { return !utf8.ValidString(part) || strings.ContainsRune(part, 0) })
-}
-
 // judge turns a handler's error into the answer, and records it where it belongs.
 func (s *Server) judge(r *http.Request, id *auth.Identity, err error) *protocol.Error {
 	if _, ok := errors.AsType[*protocol.Error](err); !ok {
@@ -119,18 +106,16 @@ func (s *Server) judge(r *http.Request, id *auth.Identity, err error) *protocol.
 	if !refused || errors.Is(err, errNoCredential) {
 		return answer
 	}
+	if excess := s.limits.Refusal(id); excess != nil {
+		return excess
+	}
 	event := id.Refusal("request", r.PathValue("machine"), r.PathValue("session"), answer)
 	event.Detail = r.Method + " " + r.URL.Path + ": " + event.Detail
 	if id.User == "" {
-		if !s.limits.failures.allow(addressKey(id.Addr)) {
-			return errTooManyFailures
-		}
 		event.Action = "signin"
 		if ended, ok := errors.AsType[auth.EndedError](err); ok {
 			event.User, event.Credential = ended.User, ended.Credential
 		}
-	} else if !s.limits.refusals.allow(id.Credential) {
-		return errTooManyRefusals
 	}
 	s.audit.Record(event)
 	return answer

@@ -81,7 +81,9 @@ func (s *Server) handoff(w http.ResponseWriter, r *http.Request, id *auth.Identi
 }
 
 func (s *Server) listApprovals(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	return answer(w)(s.agents.Approvals(r.Context(), id, r.URL.Query().Get("session"), wantsAll(r)))
+	return writeList(w, func(each func(api.Approval) bool) error {
+		return s.agents.Approvals(r.Context(), id, r.URL.Query().Get("session"), wantsAll(r), each)
+	})
 }
 
 func (s *Server) getApproval(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {

@@ -1,22 +1,13 @@
 package relay
 
 import (
-	"context"
-	"encoding/json"
-	"fmt"
-	"io"
+	"math"
 	"net/http"
-	"sync"
-	"time"
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/auth"
+	"github.com/farhand/farhand/relay/internal/hub"
 	"github.com/farhand/farhand/relay/internal/store"
-)
-
-const (
-	eventPing         = 15 * time.Second
-	eventWriteTimeout = time.Minute
 )
 
 func (s *Server) hubRoutes() []route {
@@ -37,12 +28,24 @@ func (s *Server) linkClient(w http.ResponseWriter, r *http.Request, id *auth.Ide
 	return s.hub.ServeClient(w, r, id, r.PathValue("machine"))
 }
 
-func (s *Server) linkNode(w http.ResponseWriter, r *http.Request, _ *auth.Identity) error {
-	return s.hub.ServeNode(w, r, bearer(r), r.PathValue("machine"))
+func (s *Server) linkNode(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
+	_, err := inTurn(r.Context(), s.limits, id.Addr, func() (any, error) {
+		return nil, s.hub.ServeNode(w, r, bearer(r), r.PathValue("machine"))
+	})
+	return err
 }
 
 func (s *Server) listMachines(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	return answer(w)(s.hub.Machines(r.Context(), id))
+	left, err := pageLimit(r.URL.Query(), math.MaxInt)
+	if err != nil {
+		return err
+	}
+	return writeList(w, func(each func(api.Machine) bool) error {
+		return s.hub.Machines(r.Context(), id, r.URL.Query().Get("after"), func(m api.Machine) bool {
+			left--
+			return each(m) && left > 0
+		})
+	})
 }
 
 func (s *Server) getMachine(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
@@ -57,85 +60,14 @@ func (s *Server) removeMachine(w http.ResponseWriter, r *http.Request, id *auth.
 	return done(w, err)
 }
 
-func wantsAll(r *http.Request) bool {
-	all := r.URL.Query().Get("all")
-	return all == "1" || all == "true"
-}
-
 func (s *Server) listSessions(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	found, err := s.hub.Sessions(r.Context(), id, store.SessionFilter{Machine: r.URL.Query().Get("machine"), Ended: wantsAll(r)})
-	sessions := make([]api.Session, len(found))
-	for i, session := range found {
-		sessions[i] = session.View()
-	}
-	return answer(w)(sessions, err)
+	filter := store.SessionFilter{Machine: r.URL.Query().Get("machine"), Ended: wantsAll(r)}
+	return writeList(w, func(each func(api.Session) bool) error {
+		return s.hub.Sessions(r.Context(), id, filter, func(found hub.Found) bool { return each(found.View()) })
+	})
 }
 
 func (s *Server) getSession(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
 	found, err := s.hub.Find(r.Context(), id, r.PathValue("session"), auth.View)
 	return answer(w)(found.View(), err)
-}
-
-func (s *Server) streamEvents(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	ctx, cancel := context.WithCancel(r.Context())
-	stream := &eventStream{w: w}
-	var pinger sync.WaitGroup
-	pinger.Go(func() {
-		defer cancel()
-		stream.ping(ctx)
-	})
-	err := s.hub.Stream(ctx, id, s.agents.Approval, stream.send)
-	cancel()
-	pinger.Wait()
-	if stream.begun {
-		return nil // the caller learns the cause when it dials again
-	}
-	return err
-}
-
-// eventStream writes server-sent events.
-type eventStream struct {
-	mu    sync.Mutex
-	w     http.ResponseWriter
-	begun bool
-}
-
-func (s *eventStream) send(e api.Event) error {
-	data, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
-	return s.write(fmt.Sprintf("data: %s\n\n", data))
-}
-
-// ping keeps proxies from closing the stream, and lets the reader notice when it has died.
-func (s *eventStream) ping(ctx context.Context) {
-	for ticks := time.Tick(eventPing); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-			if s.write("event: ping\ndata: {}\n\n") != nil {
-				return
-			}
-		}
-	}
-}
-
-func (s *eventStream) write(event string) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if !s.begun {
-		s.begun = true
-		s.w.Header().Set("Content-Type", "text/event-stream")
-		s.w.Header().Set("Cache-Control", "no-store")
-		s.w.Header().Set("X-Accel-Buffering", "no") // or nginx would hold events back
-	}
-	control := http.NewResponseController(s.w)
-	_ = control.SetWriteDeadline(time.Now().Add(eventWriteTimeout))
-	defer func() { _ = control.SetWriteDeadline(time.Time{}) }()
-	if _, err := io.WriteString(s.w, event); err != nil {
-		return err
-	}
-	return control.Flush()
 }

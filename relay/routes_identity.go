@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"io"
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
@@ -10,7 +9,6 @@ import (
 
 func (s *Server) identityRoutes() []route {
 	return []route{
-		{"GET /healthz", auth.Public, healthy},
 		{"GET /v1/me", auth.Anyone, s.me},
 		{"POST /v1/enroll", auth.Public, s.enroll},
 		{"DELETE /v1/enrollment", auth.Runner, s.unenroll},
@@ -23,11 +21,6 @@ func (s *Server) identityRoutes() []route {
 	}
 }
 
-func healthy(w http.ResponseWriter, _ *http.Request, _ *auth.Identity) error {
-	_, _ = io.WriteString(w, "ok\n")
-	return nil
-}
-
 func (s *Server) me(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
 	return answer(w)(s.auth.Me(r.Context(), id))
 }
@@ -37,12 +30,9 @@ func (s *Server) enroll(w http.ResponseWriter, r *http.Request, id *auth.Identit
 	if err := readJSON(r, &req); err != nil {
 		return err
 	}
-	release, err := s.limits.turn(r.Context(), id.Addr)
-	if err != nil {
-		return err
-	}
-	defer release()
-	return answer(w)(s.auth.Enroll(r.Context(), bearer(r), id.Addr, req))
+	return answer(w)(inTurn(r.Context(), s.limits, id.Addr, func() (api.Enrollment, error) {
+		return s.auth.Enroll(r.Context(), bearer(r), id.Addr, req)
+	}))
 }
 
 func (s *Server) unenroll(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {

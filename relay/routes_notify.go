@@ -1,22 +1,11 @@
 package relay
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/auth"
-	"github.com/farhand/farhand/relay/internal/notify"
 )
-
-func (s *Server) setUpNotify(context.Context) (err error) {
-	if s.notify, err = notify.New(notify.Config(s.cfg.Notify), s.auth.ConsoleURL(), s.store, s.audit, s.log); err != nil {
-		return err
-	}
-	s.agents.OnApproval, s.agents.OnFinished = s.notify.ApprovalWaits, s.notify.AgentFinished
-	s.spawn(s.notify.Run)
-	return nil
-}
 
 func (s *Server) notifyRoutes() []route {
 	return []route{

@@ -1,28 +1,11 @@
 package relay
 
 import (
-	"context"
 	"net/http"
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/auth"
-	"github.com/farhand/farhand/relay/internal/proposals"
 )
-
-func (s *Server) setUpProposals(context.Context) error {
-	s.proposals = proposals.New(proposals.Config{
-		Store: s.store, Auth: s.auth, Audit: s.audit, Agents: s.agents, Log: s.log,
-		OnPlan: s.notify.PlanReady, Announce: s.hub.Announce,
-		AwaitOnline: func(ctx context.Context, machine string) error {
-			return s.hub.Await(ctx, []string{machine}, func() (bool, error) {
-				state, err := s.store.MachineState(ctx, machine)
-				return state.Node != "", err
-			})
-		},
-	})
-	s.spawn(s.proposals.Run)
-	return nil
-}
 
 func (s *Server) proposalRoutes() []route {
 	return []route{
@@ -32,8 +15,6 @@ func (s *Server) proposalRoutes() []route {
 		{"POST /v1/proposals/{id}/approve", auth.Admin, s.approveProposal},
 		{"POST /v1/proposals/{id}/revise", auth.Admin, s.reviseProposal},
 		{"POST /v1/proposals/{id}/reject", auth.Admin, s.rejectProposal},
-		{"POST /v1/totp", auth.Account, s.enrollTOTP},
-		{"POST /v1/totp/confirm", auth.Account, s.confirmTOTP},
 	}
 }
 
@@ -71,20 +52,4 @@ func (s *Server) reviseProposal(w http.ResponseWriter, r *http.Request, id *auth
 
 func (s *Server) rejectProposal(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
 	return answer(w)(s.proposals.Reject(r.Context(), id, r.PathValue("id")))
-}
-
-func (s *Server) enrollTOTP(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	var factor api.Factor
-	if err := readJSON(r, &factor); err != nil {
-		return err
-	}
-	return answer(w)(s.auth.EnrollTOTP(r.Context(), id, factor))
-}
-
-func (s *Server) confirmTOTP(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
-	var factor api.Factor
-	if err := readJSON(r, &factor); err != nil {
-		return err
-	}
-	return done(w, s.auth.ConfirmTOTP(r.Context(), id, factor.Code))
 }

@@ -28,6 +28,5 @@ func (s *Server) createShare(w http.ResponseWriter, r *http.Request, id *auth.Id
 	if err != nil {
 		return err
 	}
-	session := auth.Session{ID: found.ID, User: found.User, Machine: found.Machine, Owner: found.Owner}
-	return answer(w)(s.auth.CreateShare(r.Context(), id, session, req))
+	return answer(w)(s.auth.CreateShare(r.Context(), id, auth.SessionOf(found.Session), req))
 }

@@ -25,6 +25,8 @@ func (s *Server) signInRoutes() []route {
 		{"POST /v1/passkeys", auth.Account, s.addPasskey},
 		{"POST /v1/passkeys/challenge", auth.Account, s.challengePasskey},
 		{"DELETE /v1/passkeys/{id}", auth.Account, s.removePasskey},
+		{"POST /v1/totp", auth.Account, s.enrollTOTP},
+		{"POST /v1/totp/confirm", auth.Account, s.confirmTOTP},
 	}
 }
 
@@ -45,7 +47,9 @@ func (s *Server) signInWithLink(w http.ResponseWriter, r *http.Request, id *auth
 	if err := readJSON(r, &link); err != nil {
 		return err
 	}
-	signIn, err := s.auth.SignInWithLink(r.Context(), link.Secret, browser(r, id))
+	signIn, err := inTurn(r.Context(), s.limits, id.Addr, func() (auth.SignIn, error) {
+		return s.auth.SignInWithLink(r.Context(), link.Secret, browser(r, id))
+	})
 	if err != nil {
 		return err
 	}
@@ -67,7 +71,9 @@ func (s *Server) openShare(w http.ResponseWriter, r *http.Request, id *auth.Iden
 	} else if !protocol.HasCode(err, protocol.CodeUnauthorized) {
 		return err
 	}
-	share, err := s.auth.OpenShare(r.Context(), id, link.Secret)
+	share, err := inTurn(r.Context(), s.limits, id.Addr, func() (api.Share, error) {
+		return s.auth.OpenShare(r.Context(), id, link.Secret)
+	})
 	if err != nil {
 		return err
 	}
@@ -89,7 +95,9 @@ func (s *Server) signInWithPasskey(w http.ResponseWriter, r *http.Request, id *a
 	if err := readJSON(r, &passkey); err != nil {
 		return err
 	}
-	signIn, err := s.auth.SignInWithPasskey(r.Context(), passkey, browser(r, id))
+	signIn, err := inTurn(r.Context(), s.limits, id.Addr, func() (auth.SignIn, error) {
+		return s.auth.SignInWithPasskey(r.Context(), passkey, browser(r, id))
+	})
 	if err != nil {
 		return err
 	}
@@ -141,4 +149,20 @@ func (s *Server) removePasskey(w http.ResponseWriter, r *http.Request, id *auth.
 		return err
 	}
 	return done(w, s.auth.RemovePasskey(r.Context(), id, r.PathValue("id"), factor))
+}
+
+func (s *Server) enrollTOTP(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
+	var factor api.Factor
+	if err := readJSON(r, &factor); err != nil {
+		return err
+	}
+	return answer(w)(s.auth.EnrollTOTP(r.Context(), id, factor))
+}
+
+func (s *Server) confirmTOTP(w http.ResponseWriter, r *http.Request, id *auth.Identity) error {
+	var factor api.Factor
+	if err := readJSON(r, &factor); err != nil {
+		return err
+	}
+	return done(w, s.auth.ConfirmTOTP(r.Context(), id, factor.Code))
 }

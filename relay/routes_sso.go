@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -27,13 +26,6 @@ func (s *Server) ssoRoutes() []route {
 		{"GET " + auth.SSOCallback, auth.Public, s.finishSSO},
 		{"POST /v1/signin/sso/token", auth.Public, s.exchangeSSO},
 	}
-}
-
-func (s *Server) setUpSSO(context.Context) (err error) {
-	if s.cfg.SSO.Issuer != "" {
-		s.sso, err = auth.NewSSO(s.auth, auth.SSOConfig(s.cfg.SSO))
-	}
-	return err
 }
 
 // stateCookie ties a sign-in to the browser that began it, so that nobody can

@@ -5,7 +5,6 @@ package relay
 import (
 	"context"
 	"crypto/tls"
-	"encoding/json"
 	"errors"
 	"log/slog"
 	"net"
@@ -14,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
@@ -42,6 +43,7 @@ type Server struct {
 	listener net.Listener
 	tls      *tls.Config // nil for plain HTTP
 	limits   *limits
+	conns    *connections
 	cookie   string // the name of the browser's
 
 	store     *store.Store
@@ -52,26 +54,14 @@ type Server struct {
 	notify    *notify.Service
 	proposals *proposals.Service
 	metrics   metrics
+	pings     singleflight.Group
 	sso       *auth.SSO // nil without a provider
 
 	workers []func(context.Context)
-	drains  []func()
 
 	mu       sync.Mutex
 	stopped  bool
 	handlers sync.WaitGroup // net/http does not wait for those that took over their connection
-}
-
-// services set up the relay's parts, in order.
-func (s *Server) services() []func(context.Context) error {
-	return []func(context.Context) error{
-		s.setUpAuth,
-		s.setUpSSO,
-		s.setUpHub,
-		s.setUpNotify,
-		s.setUpProposals,
-		s.setUpMetrics,
-	}
 }
 
 // New binds the address and opens the store. Serve must follow, and releases both.
@@ -83,11 +73,11 @@ func New(ctx context.Context, cfg Config, log *slog.Logger) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{cfg: cfg, log: log, listener: listener, limits: newLimits(cfg)}
+	s := &Server{cfg: cfg, log: log, listener: listener, limits: newLimits(cfg.MaxRequests), conns: newConnections(cfg)}
 	if s.store, err = store.Open(ctx, cfg.Database); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	for _, setUp := range s.services() {
+	for _, setUp := range []func(context.Context) error{s.setUpAuth, s.setUpSSO, s.setUpHub, s.setUpNotify, s.setUpProposals, s.setUpMetrics} {
 		if err := setUp(ctx); err != nil {
 			return nil, errors.Join(err, listener.Close(), s.store.Close())
 		}
@@ -108,41 +98,6 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 	}
 	return listener, err
 }
-
-func (s *Server) setUpAuth(ctx context.Context) (err error) {
-	var endpoint auth.Endpoint
-	if endpoint.URL, err = s.cfg.publicURL(s.listener.Addr()); err != nil {
-		return err
-	}
-	if s.url, err = url.Parse(endpoint.URL); err != nil {
-		return err
-	}
-	if s.tls, endpoint.Pin, err = s.tlsConfig(ctx); err != nil {
-		return err
-	}
-	if s.tls != nil {
-		s.tls.DynamicRecordSizingDisabled = true // its small records help a page to paint, and only slow a link
-	}
-	s.cookie = cookieName(s.url)
-	s.audit = audit.New(s.store, s.log)
-	s.auth = auth.New(s.store, s.audit, endpoint, s.log)
-	s.spawn(s.auth.Run)
-	s.spawn(s.pruneAudit)
-
-	encoded, err := json.Marshal(endpoint)
-	if err != nil {
-		return err
-	}
-	return s.store.SetSetting(ctx, endpointSetting, encoded)
-}
-
-// spawn has Serve run work in the background, and wait for it once ctx has ended.
-// It is for use during set-up.
-func (s *Server) spawn(work func(ctx context.Context)) { s.workers = append(s.workers, work) }
-
-// onDrain has Serve call drain first when it is told to stop, to send away
-// those who would never hang up by themselves. It is for use during set-up.
-func (s *Server) onDrain(drain func()) { s.drains = append(s.drains, drain) }
 
 // URL is where clients reach the relay, with no trailing slash.
 func (s *Server) URL() string { return s.url.String() }
@@ -184,7 +139,7 @@ func (s *Server) Serve(ctx context.Context) error {
 
 	served := make(chan error, 1)
 	go func() {
-		listener := link.Listener(s.limits.listen(s.listener))
+		listener := link.Listener(countingListener{s.listener, s.conns})
 		if s.tls != nil {
 			served <- server.ServeTLS(listener, "", "")
 		} else {
@@ -198,9 +153,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 
-	for _, drain := range s.drains {
-		drain()
-	}
+	s.hub.Drain() // its callers would never hang up by themselves
 	grace, cancel := context.WithTimeout(detached, shutdownGrace)
 	defer cancel()
 	if server.Shutdown(grace) != nil {

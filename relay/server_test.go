@@ -5,20 +5,18 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"os"
 	"path"
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/store"
@@ -129,6 +127,26 @@ func TestRequests(t *testing.T) {
 		require.True(t, last.Refused)
 	})
 
+	t.Run("machines come whole or in pages", func(t *testing.T) {
+		_, err := s.store.Exec(t.Context(), `WITH RECURSIVE n(i) AS (SELECT 100 UNION ALL SELECT i + 1 FROM n WHERE i < 399)
+			INSERT INTO machines SELECT 'm' || i, 'ada', x'00', 1 FROM n`)
+		require.NoError(t, err)
+		require.Len(t, decoded[[]api.Machine](t, s.call("GET /v1/machines", "", admin)), 300)
+		page := decoded[[]api.Machine](t, s.call("GET /v1/machines?after=m199&limit=2", "", admin))
+		require.Len(t, page, 2)
+		require.Equal(t, "m200", page[0].Name)
+		require.Equal(t, "[]\n", s.call("GET /v1/machines?after=m399", "", admin).Body.String())
+	})
+
+	t.Run("each metric is documented", func(t *testing.T) {
+		page, err := os.ReadFile("../docs/deployment.md")
+		require.NoError(t, err)
+		names := func(text string) []string {
+			return slices.Compact(slices.Sorted(slices.Values(regexp.MustCompile(`farhand_\w+`).FindAllString(text, -1))))
+		}
+		require.Equal(t, names(string(page)), names(s.call("GET /metrics", "", admin).Body.String()))
+	})
+
 	t.Run("bad input is named", func(t *testing.T) {
 		for _, c := range []struct{ line, body, want string }{
 			{"POST /v1/tokens", `{"user":`, "not the JSON"},
@@ -138,6 +156,7 @@ func TestRequests(t *testing.T) {
 			{"POST /v1/tokens", strings.Repeat(" ", protocol.MaxBody+1), "4 MiB"},
 			{"POST /v1/enroll", strings.Repeat(" ", maxPublicBody+1), "64 KiB"},
 			{"GET /v1/audit?since=yesterday", "", "not a time"},
+			{"GET /v1/machines?limit=0", "", "from 1 to 1000"},
 			{"GET /v1/audit?user=%00", "", "NUL"},
 			{"DELETE /v1/users/%ff", "", "UTF-8"},
 			{"GET /v1/nothing", "", "no route"},
@@ -182,27 +201,6 @@ func TestRequests(t *testing.T) {
 	})
 }
 
-func TestConnectionsPastTheLimitAreToldSo(t *testing.T) {
-	t.Parallel()
-	s := startServer(t, Config{MaxConnections: 1})
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	health := func() string {
-		response, err := client.Get(s.URL() + "/healthz")
-		require.NoError(t, err)
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		require.NoError(t, err)
-		return string(body)
-	}
-	testkit.Eventually(t, "a refusal while another connection is open", func() bool {
-		other, err := net.Dial("tcp", s.Addr().String())
-		require.NoError(t, err)
-		defer other.Close()
-		return strings.Contains(health(), "limit of 1 connections")
-	})
-	testkit.Eventually(t, "room again", func() bool { return health() == "ok\n" })
-}
-
 func TestShutdownStoresTheAuditLog(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, Config{})
@@ -216,26 +214,6 @@ func TestShutdownStoresTheAuditLog(t *testing.T) {
 	events, err := storetest.Connect(t, s.cfg.Database).AuditEvents(t.Context(), store.AuditFilter{Action: "token.create"})
 	require.NoError(t, err)
 	require.Len(t, events, 1)
-}
-
-func TestBucketsRefillAndStayBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		b := &newLimits(Config{MaxRequests: 1}).requests
-		for range requestSeconds {
-			require.True(t, b.allow("a"))
-		}
-		require.False(t, b.allow("a"))
-		time.Sleep(time.Second)
-		require.True(t, b.allow("a"))
-
-		for i := range maxBuckets + 100 {
-			b.allow(strconv.Itoa(i))
-		}
-		require.Len(t, b.byKey, maxBuckets+1)
-		time.Sleep(2 * time.Minute)
-		require.True(t, b.allow("a"))
-		require.Len(t, b.byKey, 1)
-	})
 }
 
 func TestClientAddress(t *testing.T) {
@@ -287,4 +265,15 @@ func TestConfig(t *testing.T) {
 		require.NoError(t, c.cfg.check())
 		require.Equal(t, c.tls, c.cfg.servesTLS(), "%+v", c.cfg)
 	}
+}
+
+func TestAListThatFailsIsNeverTakenForWhole(t *testing.T) {
+	w := httptest.NewRecorder()
+	require.PanicsWithValue(t, http.ErrAbortHandler, func() {
+		_ = writeList(w, func(each func(string) bool) error {
+			each("a > b")
+			return io.ErrUnexpectedEOF
+		})
+	})
+	require.Equal(t, `["a > b"`, w.Body.String())
 }

@@ -3,6 +3,10 @@
 //
 // All that it knows is in the store, so any node takes a prompt or a decision,
 // and whichever holds the machine's link delivers it.
+//
+// A tool's approval goes follower.hear, follower.ask, Service.Decide,
+// Service.decideTool, follower.write, and ends in follower.settle. A grant's
+// goes Service.reviewGrants, Service.Decide, Service.decideGrant.
 package agents
 
 import (
@@ -19,6 +23,7 @@ import (
 	"github.com/farhand/farhand/relay/internal/auth"
 	"github.com/farhand/farhand/relay/internal/hub"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -54,11 +59,11 @@ type Service struct {
 	hub      *hub.Hub
 	log      *slog.Logger
 	machines *client.Client // with the relay's own rights
-	wake     chan struct{}
+	wake     wake.Signal
 
 	mu        sync.Mutex
-	stale     map[string]bool          // machines whose sessions need a look
-	followers map[string]chan struct{} // by session; nudged when there is input
+	stale     map[string]bool        // machines whose sessions need a look
+	followers map[string]wake.Signal // by session; woken when there is input
 }
 
 // New makes a service, which hears of sessions from the hub. Run it.
@@ -67,8 +72,8 @@ func New(c Config) *Service {
 		OnApproval: func(context.Context, *store.Tx, api.Approval, []string) error { return nil },
 		OnFinished: func(context.Context, *store.Tx, api.Session, bool, string) error { return nil },
 		store:      c.Store, auth: c.Auth, audit: c.Audit, hub: c.Hub, log: c.Log,
-		machines: client.Local(c.Hub.Dial), wake: make(chan struct{}, 1),
-		stale: map[string]bool{}, followers: map[string]chan struct{}{},
+		machines: client.Local(c.Hub.Dial), wake: wake.New(),
+		stale: map[string]bool{}, followers: map[string]wake.Signal{},
 	}
 	c.Hub.OnReport = s.review
 	return s
@@ -82,18 +87,18 @@ func (s *Service) Run(ctx context.Context) {
 	prune := time.NewTicker(time.Hour)
 	defer prune.Stop()
 	var retry <-chan time.Time
-	for wake := s.wake; ; {
+	for woken := s.wake; ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-prune.C:
 			s.prune(ctx)
 		case <-retry:
-			wake = s.wake
-		case <-wake:
+			woken = s.wake
+		case <-woken:
 			if err := s.reviewStale(ctx, &followers); err != nil && ctx.Err() == nil {
 				s.log.Warn("cannot look for agent sessions; will retry", "error", err)
-				wake, retry = nil, time.After(retryDelay)
+				woken, retry = nil, time.After(retryDelay)
 			}
 		}
 	}
@@ -104,7 +109,7 @@ func (s *Service) review(machine string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stale[machine] = true
-	nudge(s.wake)
+	s.wake.Send()
 }
 
 func (s *Service) reviewStale(ctx context.Context, followers *sync.WaitGroup) (failure error) {
@@ -134,7 +139,7 @@ func (s *Service) startFollower(ctx context.Context, followers *sync.WaitGroup, 
 	if s.followers[session] != nil || !s.hub.Holds(machine) {
 		return
 	}
-	input := make(chan struct{}, 1)
+	input := wake.New()
 	s.followers[session] = input
 	followers.Go(func() {
 		finished := s.follow(ctx, machine, session, input)
@@ -152,11 +157,11 @@ func (s *Service) hearInput(session string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if session != "" {
-		nudge(s.followers[session])
+		s.followers[session].Send()
 		return
 	}
 	for _, input := range s.followers {
-		nudge(input)
+		input.Send()
 	}
 }
 
@@ -175,11 +180,4 @@ func (s *Service) Following() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.followers)
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

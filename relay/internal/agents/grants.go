@@ -17,7 +17,10 @@ import (
 	"github.com/farhand/farhand/relay/internal/store"
 )
 
-const maxApprovers = 256
+const (
+	maxApprovers = 256
+	maxWaiting   = 256 // of one machine in the inbox; later ones get there as these leave
+)
 
 // reviewGrants makes the inbox agree with which of a machine's sessions wait for a grant.
 func (s *Service) reviewGrants(ctx context.Context, machine string) error {
@@ -25,12 +28,12 @@ func (s *Service) reviewGrants(ctx context.Context, machine string) error {
 	if err != nil {
 		return err
 	}
-	live, err := s.store.LiveSessions(ctx, machine)
+	waiting, err := s.store.WaitingSessions(ctx, machine, maxWaiting)
 	if err != nil {
 		return err
 	}
-	for _, session := range live {
-		if session.State != protocol.Waiting || session.Approval == nil {
+	for _, session := range waiting {
+		if session.Approval == nil {
 			continue
 		}
 		at := slices.IndexFunc(open, func(a store.Approval) bool { return describes(a, session) })
@@ -49,7 +52,7 @@ func (s *Service) reviewGrants(ctx context.Context, machine string) error {
 }
 
 func grantInput(s store.Session) json.RawMessage {
-	input, _ := json.Marshal(api.GrantInput{Grants: s.Approval.Grants, Command: s.Command, Project: s.Project, Cwd: s.Cwd, Env: s.Approval.Env})
+	input, _ := store.PlainJSON(api.GrantInput{Grants: s.Approval.Grants, Command: s.Command, Project: s.Project, Cwd: s.Cwd, Env: s.Approval.Env})
 	return input
 }
 
@@ -71,7 +74,7 @@ func (s *Service) askGrant(ctx context.Context, session store.Session) error {
 	a.Summary += text.Command(session.Command...)
 
 	err := s.store.Tx(ctx, func(tx *store.Tx) error {
-		if added, err := tx.AddApproval(ctx, a); err != nil || !added {
+		if added, err := tx.AddApproval(ctx, a, approvalQuota); err != nil || !added {
 			return err
 		}
 		return s.OnApproval(ctx, tx, a.Approval, a.Approvers)

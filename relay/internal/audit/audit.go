@@ -14,6 +14,7 @@ import (
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -30,7 +31,7 @@ type Log struct {
 	store *store.Store
 	log   *slog.Logger
 	node  string // keeps the ids of different processes apart
-	wake  chan struct{}
+	wake  wake.Signal
 
 	flushing sync.Mutex // held across a write, so that Flush also waits for one under way
 
@@ -44,7 +45,7 @@ type Log struct {
 func New(st *store.Store, log *slog.Logger) *Log {
 	var node [3]byte
 	_, _ = rand.Read(node[:])
-	return &Log{store: st, log: log, node: hex.EncodeToString(node[:]), wake: make(chan struct{}, 1)}
+	return &Log{store: st, log: log, node: hex.EncodeToString(node[:]), wake: wake.New()}
 }
 
 // Record stamps an event with its id and time, and queues it.
@@ -69,10 +70,7 @@ func (l *Log) Record(e api.AuditEvent) {
 	if full {
 		l.spill(e)
 	}
-	select {
-	case l.wake <- struct{}{}:
-	default:
-	}
+	l.wake.Send()
 }
 
 // storable bounds text and removes what PostgreSQL refuses, since one such
@@ -126,12 +124,7 @@ func (l *Log) Run(ctx context.Context) {
 			return
 		case <-l.wake:
 		}
-		for delay := batchDelay; ; delay = retryDelay {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(delay):
-			}
+		for delay := batchDelay; wake.Sleep(ctx, delay); delay = retryDelay {
 			err := l.Flush(ctx)
 			if err == nil || ctx.Err() != nil {
 				break
@@ -149,5 +142,14 @@ func (l *Log) drain() {
 	defer l.mu.Unlock()
 	for _, e := range l.pending {
 		l.spill(e)
+	}
+}
+
+// Prune deletes the events older than keep, now and every hour until ctx ends.
+func (l *Log) Prune(ctx context.Context, keep time.Duration) {
+	for more := true; more; more = wake.Sleep(ctx, time.Hour) {
+		if err := l.store.PruneAuditEvents(ctx, time.Now().Add(-keep)); err != nil && ctx.Err() == nil {
+			l.log.Warn("cannot prune the audit log", "error", err)
+		}
 	}
 }

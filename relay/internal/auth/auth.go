@@ -17,6 +17,7 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/relay/internal/audit"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -24,6 +25,7 @@ const (
 	lastWriteTimeout = 2 * time.Second     // losing "last used" is no reason to hold up a shutdown
 	useGranularity   = 10 * time.Minute    // of a credential's "last used"
 	keepEnded        = 30 * 24 * time.Hour // for so long the holder of an ended credential is told why
+	maxLive          = 1000                // tokens that one user makes, and shares
 	// lookBack covers the skew between nodes' clocks, and a request that is
 	// slow between its authentication and its Watch.
 	lookBack = 10 * time.Minute
@@ -41,8 +43,8 @@ type Service struct {
 	audit    *audit.Log
 	log      *slog.Logger
 	endpoint Endpoint
-	totp     codeChecker
-	missed   chan struct{} // the bus may have lost a revocation
+	maxLive  int
+	missed   wake.Signal // the bus may have lost a revocation
 
 	mu      sync.Mutex
 	watches map[string]map[*watch]struct{} // by lease key
@@ -53,8 +55,8 @@ type Service struct {
 // New returns a Service over st. Revocations on other nodes reach it while Run runs.
 func New(st *store.Store, auditLog *audit.Log, endpoint Endpoint, log *slog.Logger) *Service {
 	return &Service{
-		store: st, audit: auditLog, log: log, endpoint: endpoint, totp: storedTOTP{st},
-		missed:  make(chan struct{}, 1),
+		store: st, audit: auditLog, log: log, endpoint: endpoint, maxLive: maxLive,
+		missed:  wake.New(),
 		watches: map[string]map[*watch]struct{}{},
 		ended:   map[string]time.Time{},
 		used:    map[string]struct{}{},
@@ -217,6 +219,16 @@ func mint(c *store.Credential, ttl time.Duration) (secret string) {
 func (s *Service) issue(ctx context.Context, c *store.Credential, ttl time.Duration) (secret string, err error) {
 	secret = mint(c, ttl)
 	return secret, s.store.AddCredential(ctx, *c)
+}
+
+// requireRoom refuses a user who has as many live credentials of a kind as they may.
+func (s *Service) requireRoom(ctx context.Context, kind store.Kind, user, listing string) error {
+	live, err := s.store.Credentials(ctx, kind, user)
+	if len(live) >= s.maxLive {
+		return protocol.Errorf(protocol.CodeLimit, "%s has %d live %ss, which is the limit", user, s.maxLive, kinds[kind].noun).
+			WithHint("revoke some, from: %s", listing)
+	}
+	return err
 }
 
 func hash(secret string) []byte {

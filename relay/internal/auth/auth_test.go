@@ -103,7 +103,9 @@ func TestService(t *testing.T) {
 		"login links work once":                  loginLinks,
 		"who reaches a session":                  sessionRights,
 		"removing a user cuts all they had":      removal,
-		"one-time codes":                         oneTimeCodes,
+		"a missed change of role is made good":   missedRoleChange,
+		"tokens and shares are capped":           credentialCap,
+		"making an admin needs a factor":         makingAdmins,
 		"passkeys":                               passkeys,
 	}
 	for kind, database := range map[string]string{"sqlite": storetest.Path(t), "postgres": server.NewDatabase(t)} {
@@ -193,6 +195,36 @@ func roleChanges(f fixture) {
 		}
 	}
 	require.True(f.t, protocol.AsError(testkit.Receive(f.t, cut)).Temporary())
+}
+
+func missedRoleChange(f fixture) {
+	demoted, _ := f.newUser(api.RoleOperator)
+	other, _ := f.newUser(api.RoleOperator)
+	narrow := f.holder(f.token(other, api.TokenRequest{Role: api.RoleViewer}))
+	cut := f.watch(demoted)
+	f.watch(narrow)
+	require.NoError(f.t, f.store.SetRole(f.ctx, demoted.User, api.RoleViewer))
+	require.NoError(f.t, f.catchUp(f.ctx, time.Now()))
+	require.Empty(f.t, demoted.watches)
+	require.ErrorIs(f.t, testkit.Receive(f.t, cut), errRightsChanged)
+	require.Len(f.t, narrow.watches, 1)
+}
+
+func credentialCap(f fixture) {
+	for kind, create := range map[store.Kind]func(*Identity) error{
+		store.KindLogin: func(id *Identity) error { return errOf(f.CreateToken(f.ctx, id, api.TokenRequest{})) },
+		store.KindShare: func(id *Identity) error {
+			return errOf(f.CreateShare(f.ctx, id, Session{User: id.User}, api.ShareRequest{}))
+		},
+	} {
+		user, _ := f.newUser(api.RoleOperator)
+		f.maxLive = 2
+		require.NoError(f.t, create(user))
+		if kind == store.KindShare {
+			require.NoError(f.t, create(user))
+		}
+		f.refused(create(user), protocol.CodeLimit, "which is the limit")
+	}
 }
 
 func enrollment(f fixture) {
@@ -303,30 +335,17 @@ func removal(f fixture) {
 	f.refused(errOf(f.SignInWithLink(f.ctx, path.Base(link.URL), Browser{})), protocol.CodeUnauthorized, "revoked")
 }
 
-type fixedCode string
-
-func (fixedCode) Enrolled(context.Context, string) (bool, error) { return true, nil }
-func (c fixedCode) Verify(_ context.Context, _, code string) (bool, error) {
-	return code == string(c), nil
-}
-
-func oneTimeCodes(f fixture) {
+func makingAdmins(f fixture) {
 	admin, _ := f.newUser(api.RoleAdmin)
-	right, wrong := api.Factor{Code: "123456"}, api.Factor{Code: "654321"}
-	f.refused(f.CheckFactor(f.ctx, admin, right), protocol.CodeForbidden, "has none")
-	f.totp = fixedCode(right.Code)
+	app := f.newTOTP(admin, "")
+	require.NoError(f.t, f.ConfirmTOTP(f.ctx, admin, app.Code(f.t)))
 
 	req := api.TokenRequest{User: protocol.NewID(), Role: api.RoleAdmin}
 	require.Equal(f.t, []string{"totp"}, protocol.AsError(errOf(f.CreateToken(f.ctx, admin, req))).Choices)
 	lesser := f.holder(f.token(admin, api.TokenRequest{User: protocol.NewID(), Role: api.RoleViewer}))
 	f.refused(f.SetRole(f.ctx, admin, lesser.User, api.RoleChange{Role: api.RoleAdmin}), protocol.CodeForbidden, "second factor")
-	req.Factor = right
+	req.Code = app.Code(f.t)
 	require.Equal(f.t, api.RoleAdmin, f.holder(f.token(admin, req)).Role)
-
-	for range maxFactorAttempts {
-		f.refused(f.CheckFactor(f.ctx, admin, wrong), protocol.CodeForbidden, "wrong")
-	}
-	f.refused(f.CheckFactor(f.ctx, admin, right), protocol.CodeRateLimited, "too many")
 }
 
 func TestWatchEndsWithItsCredential(t *testing.T) {

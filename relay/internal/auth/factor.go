@@ -15,20 +15,13 @@ const (
 	factorWindow      = 15 * time.Minute
 )
 
-// codeChecker knows the users' one-time codes.
-type codeChecker interface {
-	// Enrolled reports whether the user has confirmed a secret.
-	Enrolled(ctx context.Context, user string) (bool, error)
-	// Verify reports whether code is right and unused, and uses it up.
-	Verify(ctx context.Context, user, code string) (bool, error)
-}
-
 func (s *Service) factors(ctx context.Context, user string) (totp, passkey bool, err error) {
-	if totp, err = s.totp.Enrolled(ctx, user); err != nil {
+	stored, err := s.store.TOTP(ctx, user)
+	if err != nil {
 		return false, false, err
 	}
 	passkeys, err := s.store.Passkeys(ctx, user)
-	return totp, len(passkeys) > 0, err
+	return stored.Secret != "", len(passkeys) > 0, err
 }
 
 // hasFactor reports whether a user has any second factor.
@@ -81,7 +74,7 @@ func (s *Service) checkCode(ctx context.Context, id *Identity, code string) erro
 		return protocol.Errorf(protocol.CodeRateLimited, "too many wrong codes: the limit is %d in %.0f minutes", maxFactorAttempts, factorWindow.Minutes()).
 			WithHint("wait, then try again")
 	}
-	ok, err := s.totp.Verify(ctx, id.User, code)
+	ok, err := s.useCode(ctx, id.User, code)
 	if err != nil {
 		return err
 	}

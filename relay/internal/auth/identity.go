@@ -22,7 +22,8 @@ type Identity struct {
 
 	expires  time.Time
 	notAfter time.Time
-	narrowed bool // the credential gives less than its user has
+	userRole api.Role // what the user had when this was judged
+	narrowed bool     // the credential gives less than its user has
 
 	// Guarded by Service.mu.
 	leases  []lease
@@ -40,7 +41,7 @@ func identify(c store.Credential, addr string, asOf time.Time) *Identity {
 	case store.KindShare:
 		id.User, id.Share = "link:"+c.ID, new(shareOf(c))
 	default:
-		id.Role, id.Machines = effectiveRole(c), c.Machines
+		id.Role, id.Machines, id.userRole = effectiveRole(c), c.Machines, c.UserRole
 		id.narrowed = id.Role != c.UserRole || len(c.Machines) > 0 || !c.NotAfter.IsZero()
 		id.leases = append(id.leases, lease{key: roleKey(c.User), asOf: asOf})
 	}

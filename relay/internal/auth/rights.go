@@ -97,7 +97,8 @@ func (id *Identity) InScope(machine string) bool {
 	return len(id.Machines) == 0 || slices.Contains(id.Machines, machine)
 }
 
-func (id *Identity) requireScope(machine string) error {
+// RequireScope returns a refusal unless InScope.
+func (id *Identity) RequireScope(machine string) error {
 	if !id.InScope(machine) {
 		return forbidden("this token is good only for %s, not for %.70q", strings.Join(id.Machines, ", "), machine)
 	}
@@ -110,7 +111,19 @@ func (id *Identity) UseMachine(machine string) error {
 	if err := id.Require(Operate); err != nil {
 		return err
 	}
-	return id.requireScope(machine)
+	return id.RequireScope(machine)
+}
+
+// UserOf goes by what a machine last said of its users. It only saves a start
+// that would fail: the machine decides.
+func (id *Identity) UserOf(m store.MachineState) bool {
+	users := m.Profile.Users
+	return id.UseMachine(m.Name) == nil && (id.User == m.Owner || slices.Contains(users, id.User) || slices.Contains(users, "*"))
+}
+
+// Sees reports whether a machine is listed for id.
+func (id *Identity) Sees(m store.MachineState) bool {
+	return id.UserOf(m) || id.Has(Admin) && id.InScope(m.Name)
 }
 
 // Session is what rights to a session depend on.
@@ -119,6 +132,11 @@ type Session struct {
 	User    string // who started it
 	Machine string
 	Owner   string // of the machine
+}
+
+// SessionOf picks from an entry of the index what rights depend on.
+func SessionOf(s store.Session) Session {
+	return Session{ID: s.ID, User: s.User, Machine: s.Machine, Owner: s.Owner}
 }
 
 // Access is how far a caller reaches into a session. Each level includes those before it.
@@ -168,6 +186,30 @@ func (s *Service) SessionAccess(ctx context.Context, id *Identity, session Sessi
 	return accessOf[best.Mode], nil
 }
 
+// MayAnswer follows the session's rights for a tool, and the machine's policy
+// for a grant. A refusal is not found, unless id may know of the session.
+func (s *Service) MayAnswer(ctx context.Context, id *Identity, a store.Approval) (refusal *protocol.Error, err error) {
+	if a.Kind == api.ApprovalGrant && id.UseMachine(a.Machine) == nil && slices.Contains(a.Approvers, id.User) {
+		return nil, nil
+	}
+	switch access, err := s.SessionAccess(ctx, id, Session{ID: a.Session, User: a.User, Machine: a.Machine, Owner: a.Owner}); {
+	case err != nil:
+		return nil, err
+	case access == None:
+		return NoApproval(a.ID), nil
+	case a.Kind == api.ApprovalGrant:
+		return forbidden("the policy of %s lets only %s approve this", a.Machine, strings.Join(a.Approvers, " or ")), nil
+	case access < Approve:
+		return forbidden("you may view session %s, but not answer for it", a.Session).WithHint("ask whoever opened it"), nil
+	}
+	return nil, nil
+}
+
+// NoApproval is the same for an approval that does not exist and one that is not the caller's.
+func NoApproval(ref string) *protocol.Error {
+	return protocol.Errorf(protocol.CodeNotFound, "there is no approval %.70q for you to answer", ref).WithHint("farhand approvals lists them")
+}
+
 // SharedSessions lists the ids of the sessions that are shared with id.
 func (s *Service) SharedSessions(ctx context.Context, id *Identity) ([]string, error) {
 	switch {
@@ -179,11 +221,12 @@ func (s *Service) SharedSessions(ctx context.Context, id *Identity) ([]string, e
 	shares, err := s.store.SharedWith(ctx, id.User)
 	var sessions []string
 	for _, share := range shares {
-		if id.InScope(share.Machine) && !slices.Contains(sessions, share.Session) {
+		if id.InScope(share.Machine) {
 			sessions = append(sessions, share.Session)
 		}
 	}
-	return sessions, err
+	slices.Sort(sessions)
+	return slices.Compact(sessions), err
 }
 
 // mayRevoke reports whether id may see and revoke a credential. A machine's
@@ -207,7 +250,7 @@ func (id *Identity) mayRemove(m store.Machine) error {
 	case id.Machine == m.Name:
 		return nil
 	case id.Has(Admin), id.Has(Operate) && id.User == m.Owner:
-		return id.requireScope(m.Name)
+		return id.RequireScope(m.Name)
 	}
 	return forbidden("only its owner, %s, or an admin may remove the machine %s", m.Owner, m.Name)
 }
@@ -219,7 +262,7 @@ func (id *Identity) mayDelegate(role api.Role, machines []string) error {
 		return forbidden("%s is logged in as %s, and cannot make a token with the role %s", id.User, id.Role, role)
 	}
 	for _, machine := range machines {
-		if err := id.requireScope(machine); err != nil {
+		if err := id.RequireScope(machine); err != nil {
 			return err
 		}
 	}

@@ -41,6 +41,9 @@ func (s *Service) CreateShare(ctx context.Context, id *Identity, session Session
 			return api.Share{}, err
 		}
 	}
+	if err := s.requireRoom(ctx, store.KindShare, id.User, "farhand share ls"); err != nil {
+		return api.Share{}, err
+	}
 
 	c := store.Credential{
 		Kind: store.KindShare, User: id.User, Issuer: id.User, NotAfter: id.notAfter,

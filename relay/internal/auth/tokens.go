@@ -31,7 +31,9 @@ func (s *Service) CreateToken(ctx context.Context, id *Identity, req api.TokenRe
 	case req.Machine != "":
 		c, err = s.enrollmentToken(ctx, id, req.Machine)
 	case req.User == "" || req.User == id.User:
-		c, err = ownToken(id, req)
+		if c, err = ownToken(id, req); err == nil {
+			err = s.requireRoom(ctx, store.KindLogin, id.User, "farhand token ls")
+		}
 	default:
 		c, err = s.newUserToken(ctx, id, req)
 	}

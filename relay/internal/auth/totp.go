@@ -21,16 +21,9 @@ const (
 	totpToConfirm = time.Hour
 )
 
-// storedTOTP checks codes against the secrets in the store.
-type storedTOTP struct{ store *store.Store }
-
-func (t storedTOTP) Enrolled(ctx context.Context, user string) (bool, error) {
-	stored, err := t.store.TOTP(ctx, user)
-	return stored.Secret != "", err
-}
-
-func (t storedTOTP) Verify(ctx context.Context, user, code string) (bool, error) {
-	stored, err := t.store.TOTP(ctx, user)
+// useCode reports whether code is right and unused, and uses it up.
+func (s *Service) useCode(ctx context.Context, user, code string) (bool, error) {
+	stored, err := s.store.TOTP(ctx, user)
 	if err != nil {
 		return false, err
 	}
@@ -38,7 +31,7 @@ func (t storedTOTP) Verify(ctx context.Context, user, code string) (bool, error)
 	if !ok {
 		return false, nil
 	}
-	return t.store.UseTOTPStep(ctx, user, step)
+	return s.store.UseTOTPStep(ctx, user, step)
 }
 
 // matchCode finds the time step whose code this is, allowing one step of clock error.

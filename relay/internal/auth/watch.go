@@ -135,24 +135,35 @@ func (s *Service) announce(ctx context.Context, keys ...string) {
 }
 
 func (s *Service) onNotice(key string) {
-	if key != "" {
+	if key == "" {
+		s.missed.Send()
+	} else {
 		s.endLease(key)
-		return
-	}
-	select {
-	case s.missed <- struct{}{}:
-	default:
 	}
 }
 
-// catchUp applies the revocations whose notices may never have arrived.
+// catchUp applies the revocations and changes of role whose notices may never have arrived.
 func (s *Service) catchUp(ctx context.Context, since time.Time) error {
 	s.mu.Lock()
 	maps.DeleteFunc(s.ended, func(_ string, heard time.Time) bool { return time.Since(heard) > lookBack })
 	s.mu.Unlock()
 	revoked, err := s.store.RevokedSince(ctx, since)
+	if err != nil {
+		return err
+	}
 	for _, key := range revoked {
 		s.endLease(key)
+	}
+
+	users, err := s.store.Users(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, user := range users {
+		for w := range s.watches[roleKey(user.Name)] {
+			if w.id.userRole != user.Role {
+				s.finishLocked(w, errRightsChanged)
+			}
+		}
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -26,7 +27,7 @@ type peers struct {
 	// hash: a copy of the database opens no machine.
 	secret, pin string
 
-	wake     chan struct{}
+	wake     wake.Signal
 	mu       sync.Mutex
 	suspects map[string]bool // machines that another node may have claimed; "" for any
 }
@@ -40,7 +41,7 @@ func (h *Hub) join(ctx context.Context, address, pin string) error {
 	p := &h.peers
 	p.secret, p.pin = rand.Text(), pin
 	p.self = store.Node{ID: h.node, Address: address, Hash: hash(p.secret)}
-	p.wake, p.suspects = make(chan struct{}, 1), map[string]bool{}
+	p.wake, p.suspects = wake.New(), map[string]bool{}
 	return h.store.JoinNode(ctx, p.self)
 }
 
@@ -100,7 +101,7 @@ func (h *Hub) suspectMoves(changes []change) {
 			h.peers.mu.Lock()
 			h.peers.suspects[c.id] = true
 			h.peers.mu.Unlock()
-			nudge(h.peers.wake)
+			h.peers.wake.Send()
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -35,7 +36,7 @@ func parseChange(line string) change {
 
 // feed spreads changes to the subscribers of every node.
 type feed struct {
-	wake chan struct{}
+	wake wake.Signal
 
 	mu          sync.Mutex
 	unsent      []change
@@ -43,7 +44,7 @@ type feed struct {
 }
 
 func (f *feed) init() {
-	f.wake, f.subscribers = make(chan struct{}, 1), map[*subscription]struct{}{}
+	f.wake, f.subscribers = wake.New(), map[*subscription]struct{}{}
 }
 
 func (f *feed) queue(changes ...change) {
@@ -52,7 +53,7 @@ func (f *feed) queue(changes ...change) {
 	if f.unsent = append(f.unsent, changes...); len(f.unsent) > maxUnsent {
 		f.unsent = []change{{kind: api.EventSync}}
 	}
-	nudge(f.wake)
+	f.wake.Send()
 }
 
 // Announce tells every node that the approval or proposal that e names has
@@ -73,7 +74,7 @@ func (h *Hub) announceLoop(ctx context.Context) {
 		}
 		if h.publish(ctx) != nil {
 			h.feed.queue(change{kind: api.EventSync})
-			sleep(ctx, indexRetry)
+			wake.Sleep(ctx, indexRetry)
 		}
 	}
 }
@@ -121,12 +122,12 @@ func (h *Hub) hearChanges(notice string) {
 type subscription struct {
 	hub   *Hub
 	wants func(change) bool
-	ready chan struct{}
+	ready wake.Signal
 	queue []change // guarded by the feed's lock
 }
 
 func (h *Hub) subscribe(wants func(change) bool) *subscription {
-	s := &subscription{hub: h, wants: wants, ready: make(chan struct{}, 1)}
+	s := &subscription{hub: h, wants: wants, ready: wake.New()}
 	h.feed.mu.Lock()
 	defer h.feed.mu.Unlock()
 	h.feed.subscribers[s] = struct{}{}
@@ -142,7 +143,7 @@ func (s *subscription) addLocked(c change) {
 	default:
 		s.queue = append(s.queue, c)
 	}
-	nudge(s.ready)
+	s.ready.Send()
 }
 
 func (s *subscription) take() []change {

@@ -29,12 +29,21 @@ const (
 
 var errDraining = protocol.Errorf(protocol.CodeUnavailable, "the relay is stopping").WithHint("try again in a moment")
 
+// Limits count what a caller does on a link together with their requests.
+type Limits interface {
+	// Request returns an error if the caller asks too much.
+	Request(*auth.Identity) error
+	// Refusal returns the error to give in its place, if they are refused too often.
+	Refusal(*auth.Identity) *protocol.Error
+}
+
 // Config is what a Hub is made of.
 type Config struct {
-	Store *store.Store
-	Auth  *auth.Service
-	Audit *audit.Log
-	Log   *slog.Logger
+	Store  *store.Store
+	Auth   *auth.Service
+	Audit  *audit.Log
+	Limits Limits
+	Log    *slog.Logger
 	// Advertise is the URL at which other nodes reach this one, and Pin the key
 	// that a node shows them if that is https.
 	Advertise, Pin string
@@ -45,6 +54,7 @@ type Hub struct {
 	store  *store.Store
 	auth   *auth.Service
 	audit  *audit.Log
+	limits Limits
 	log    *slog.Logger
 	sealer compose.Sealer
 	node   string
@@ -77,7 +87,7 @@ func New(ctx context.Context, c Config) (*Hub, error) {
 		return nil, fmt.Errorf("load the key that seals sessions: %w", err)
 	}
 	h := &Hub{
-		store: c.Store, auth: c.Auth, audit: c.Audit, log: c.Log,
+		store: c.Store, auth: c.Auth, audit: c.Audit, limits: c.Limits, log: c.Log,
 		sealer: compose.Sealer{Key: key}, node: protocol.NewID(), OnReport: func(string) {},
 		machines: map[string]*machine{}, userLinks: map[string]int{},
 	}
@@ -94,6 +104,7 @@ func New(ctx context.Context, c Config) (*Hub, error) {
 // then drains, and returns when the last link has gone.
 func (h *Hub) Run(ctx context.Context) {
 	defer h.store.Subscribe(changeTopic, h.hearChanges)()
+	h.hearChanges("") // whoever already waits may have missed one
 	var loops sync.WaitGroup
 	loops.Go(func() { h.index.run(ctx) })
 	loops.Go(func() { h.announceLoop(ctx) })

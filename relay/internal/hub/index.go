@@ -11,6 +11,7 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -18,6 +19,7 @@ const (
 	indexRetry    = time.Second
 	machinesPerTx = 256
 	maxUnwritten  = 128 << 20 // for one machine, while the database is away
+	indexQuota    = 256 << 20 // of one machine in the store: some 200,000 usual sessions
 	entryWeight   = 512
 )
 
@@ -25,7 +27,7 @@ const (
 // Whoever reads the store calls flush first.
 type index struct {
 	hub     *Hub
-	wake    chan struct{}
+	wake    wake.Signal
 	writing chan struct{} // held across a write; a channel, so that a waiter can give up
 
 	mu      sync.Mutex
@@ -43,7 +45,7 @@ type update struct {
 }
 
 func newIndex(h *Hub) *index {
-	return &index{hub: h, wake: make(chan struct{}, 1), writing: make(chan struct{}, 1), pending: map[string]*update{}}
+	return &index{hub: h, wake: wake.New(), writing: make(chan struct{}, 1), pending: map[string]*update{}}
 }
 
 // add merges a later update into u.
@@ -93,7 +95,7 @@ func (x *index) queue(m *machine, later *update) error {
 		return protocol.Errorf(protocol.CodeUnavailable, "the relay cannot store this machine's reports as fast as they come")
 	}
 	u.add(later)
-	nudge(x.wake)
+	x.wake.Send()
 	return nil
 }
 
@@ -101,13 +103,6 @@ func (x *index) backlog() int64 {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	return int64(len(x.pending))
-}
-
-func nudge(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 func (x *index) put(m *machine, s store.Session) error {
@@ -133,25 +128,13 @@ func (x *index) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		for delay := indexDelay; sleep(ctx, delay); delay = indexRetry {
+		for delay := indexDelay; wake.Sleep(ctx, delay); delay = indexRetry {
 			err := x.flush(ctx)
 			if err == nil || ctx.Err() != nil {
 				break
 			}
 			x.hub.log.Warn("cannot write the session index; will retry", "error", err)
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -201,7 +184,7 @@ func (x *index) restore(batch map[string]*update) {
 		}
 		x.pending[name] = u
 	}
-	nudge(x.wake)
+	x.wake.Send()
 }
 
 func (x *index) write(ctx context.Context, names []string, batch map[string]*update) error {
@@ -272,7 +255,7 @@ func (u *update) write(ctx context.Context, tx *store.Tx, machine, node string) 
 			s, err = tx.RemoveSession(ctx, machine, id)
 			kind, changed = api.EventSessionRemoved, s != nil
 		} else {
-			changed, err = tx.PutSession(ctx, *s)
+			changed, err = tx.PutSession(ctx, *s, indexQuota)
 		}
 		if changed {
 			changes = append(changes, change{kind: kind, id: id, machine: machine, owner: owner, user: s.User})

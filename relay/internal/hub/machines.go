@@ -3,7 +3,6 @@ package hub
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
@@ -11,6 +10,8 @@ import (
 	"github.com/farhand/farhand/relay/internal/auth"
 	"github.com/farhand/farhand/relay/internal/store"
 )
+
+const maxSuggestions = 1000 // names that a mistyped one is compared with
 
 func errOffline(machine string) error {
 	return protocol.Errorf(protocol.CodeOffline, "%s is offline", machine).
@@ -21,25 +22,24 @@ func errNoMachine(name string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeNotFound, "there is no machine %.70q", name).WithHint("farhand machines lists them")
 }
 
-// Machines lists the machines that the caller owns or may use; for an admin, all.
-func (h *Hub) Machines(ctx context.Context, id *auth.Identity) ([]api.Machine, error) {
+// Machines gives each the machines that the caller sees whose names come after
+// one, by name, until it returns false.
+func (h *Hub) Machines(ctx context.Context, id *auth.Identity, after string, each func(api.Machine) bool) error {
 	if err := h.index.flush(ctx); err != nil {
-		return nil, err
+		return err
 	}
-	states, err := h.store.MachineStates(ctx)
-	machines := []api.Machine{}
-	for _, m := range states {
-		if sees(id, m) {
-			machines = append(machines, machineView(m))
+	for m, err := range h.store.MachineStates(ctx, after) {
+		if err != nil || id.Sees(m) && !each(machineView(m)) {
+			return err
 		}
 	}
-	return machines, err
+	return nil
 }
 
 // Machine is one entry of Machines.
 func (h *Hub) Machine(ctx context.Context, id *auth.Identity, name string) (api.Machine, error) {
 	m, err := h.machineState(ctx, name)
-	if protocol.HasCode(err, protocol.CodeNotFound) || err == nil && !sees(id, m) {
+	if protocol.HasCode(err, protocol.CodeNotFound) || err == nil && !id.Sees(m) {
 		err = h.suggestMachine(ctx, id, name)
 	}
 	if err != nil {
@@ -62,13 +62,15 @@ func (h *Hub) machineState(ctx context.Context, name string) (m store.MachineSta
 }
 
 func (h *Hub) suggestMachine(ctx context.Context, id *auth.Identity, typed string) error {
-	machines, _ := h.Machines(ctx, id)
-	if len(machines) == 0 {
-		return errNoMachine(typed).WithHint("enroll one with farhand token create --machine NAME")
+	var names []string
+	if id.Has(auth.Operate) {
+		_ = h.Machines(ctx, id, "", func(m api.Machine) bool {
+			names = append(names, m.Name)
+			return len(names) < maxSuggestions
+		})
 	}
-	names := make([]string, len(machines))
-	for i, m := range machines {
-		names[i] = m.Name
+	if len(names) == 0 {
+		return errNoMachine(typed).WithHint("enroll one with farhand token create --machine NAME")
 	}
 	if protocol.ValidName(typed) {
 		if nearest := text.Nearest(typed, names); nearest != "" {
@@ -76,12 +78,6 @@ func (h *Hub) suggestMachine(ctx context.Context, id *auth.Identity, typed strin
 		}
 	}
 	return errNoMachine(typed)
-}
-
-func sees(id *auth.Identity, m store.MachineState) bool {
-	users := m.Profile.Users
-	return id.UseMachine(m.Name) == nil &&
-		(m.Owner == id.User || id.Has(auth.Admin) || slices.Contains(users, id.User) || slices.Contains(users, "*"))
 }
 
 func machineView(m store.MachineState) api.Machine {

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ func (c *client) open(f protocol.Frame) error {
 	err := open.Check()
 	if err == nil && c.id != nil {
 		ch.event = describe(c.id, m.name, &open)
-		err = c.authorize(&open)
+		err = c.permit(&open)
 	}
 	if err == nil {
 		err = c.pass(ch, &open)
@@ -50,6 +51,19 @@ func (c *client) open(f protocol.Frame) error {
 		_ = c.link.Send(f.Channel, protocol.Close{Error: refusal})
 	}
 	return nil
+}
+
+// permit is authorize within the caller's limits, since each Open is a row in the audit log.
+func (c *client) permit(open *protocol.Open) error {
+	limits := c.machine.hub.limits
+	if err := limits.Request(c.id); err != nil {
+		return err
+	}
+	err := c.authorize(open)
+	if refusal, ok := errors.AsType[*protocol.Error](err); ok && !refusal.Temporary() {
+		return cmp.Or(limits.Refusal(c.id), refusal)
+	}
+	return err
 }
 
 // authorize checks an Open against the caller's rights, and rewrites all in it

@@ -3,7 +3,6 @@ package hub
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -48,29 +47,26 @@ type Found struct {
 	Access auth.Access
 }
 
-// Sessions lists the sessions that the caller may see, of those that f's last three fields pick.
-func (h *Hub) Sessions(ctx context.Context, id *auth.Identity, f store.SessionFilter) (found []Found, err error) {
+// Sessions gives each the sessions that the caller may see, of those that f's
+// last three fields pick, oldest first, until it returns false.
+func (h *Hub) Sessions(ctx context.Context, id *auth.Identity, f store.SessionFilter, each func(Found) bool) (err error) {
 	if err := h.index.flush(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	f.User = id.User
 	if f.Shared, err = h.auth.SharedSessions(ctx, id); err != nil {
-		return nil, err
+		return err
 	}
-	sessions, err := h.store.Sessions(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	for _, s := range sessions {
-		access, err := h.auth.SessionAccess(ctx, id, auth.Session{ID: s.ID, User: s.User, Machine: s.Machine, Owner: s.Owner})
+	for s, err := range h.store.Sessions(ctx, f) {
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if access > auth.None {
-			found = append(found, Found{s, access})
+		access, err := h.auth.SessionAccess(ctx, id, auth.SessionOf(s))
+		if err != nil || access > auth.None && !each(Found{s, access}) {
+			return err
 		}
 	}
-	return found, nil
+	return nil
 }
 
 // Find resolves an id, a name or a unique prefix of an id to a session in which
@@ -79,47 +75,49 @@ func (h *Hub) Find(ctx context.Context, id *auth.Identity, ref string, need auth
 	if !protocol.ValidName(ref) {
 		return Found{}, errNoSession(ref)
 	}
-	matches, err := h.Sessions(ctx, id, store.SessionFilter{Ref: ref, Ended: true})
-	if err != nil {
+	var best Found
+	var ids []string
+	bestFit := -1
+	err := h.Sessions(ctx, id, store.SessionFilter{Ref: ref, Ended: true}, func(s Found) bool {
+		switch fit := s.fit(ref, id.User); {
+		case fit > bestFit, fit == bestFit && s.Name == ref && s.State.Ended(): // of those, the latest
+			best, bestFit, ids = s, fit, []string{s.ID}
+		case fit == bestFit:
+			ids = append(ids, s.ID)
+		}
+		return true
+	})
+	switch {
+	case err != nil:
 		return Found{}, err
+	case len(ids) == 0:
+		return Found{}, errNoSession(ref)
+	case len(ids) == 1:
+		return best, require(best.Access, need, best.ID)
 	}
-	s, err := choose(matches, ref, id.User)
-	if err != nil {
-		return Found{}, err
-	}
-	return s, require(s.Access, need, s.ID)
+	choices := ids[:min(len(ids), 8)]
+	ambiguous := protocol.Errorf(protocol.CodeConflict, "%q fits %d sessions", ref, len(ids)).
+		WithHint("name one by its id: %s", strings.Join(choices, ", "))
+	ambiguous.Choices = choices
+	return Found{}, ambiguous
 }
 
-// choose takes an id before a name before a prefix. Of sessions with one name
-// the caller's own come first, then those that run, then the latest.
-func choose(matches []Found, ref, user string) (Found, error) {
-	prefer := func(wanted func(Found) bool) bool {
-		some := slices.ContainsFunc(matches, wanted)
-		if some {
-			matches = slices.DeleteFunc(matches, func(s Found) bool { return !wanted(s) })
-		}
-		return some
+// fit ranks an id above a name above a prefix. Of sessions with one name the
+// user's own come first, then those that run.
+func (s Found) fit(ref, user string) int {
+	switch own, runs := s.User == user, !s.State.Ended(); {
+	case s.ID == ref:
+		return 5
+	case s.Name != ref:
+		return 0
+	case own && runs:
+		return 4
+	case own:
+		return 3
+	case runs:
+		return 2
 	}
-	if !prefer(func(s Found) bool { return s.ID == ref }) && prefer(func(s Found) bool { return s.Name == ref }) {
-		prefer(func(s Found) bool { return s.User == user })
-		if !prefer(func(s Found) bool { return !s.State.Ended() }) {
-			matches = matches[len(matches)-1:]
-		}
-	}
-	switch len(matches) {
-	case 0:
-		return Found{}, errNoSession(ref)
-	case 1:
-		return matches[0], nil
-	}
-	var ids []string
-	for _, s := range matches[:min(len(matches), 8)] {
-		ids = append(ids, s.ID)
-	}
-	ambiguous := protocol.Errorf(protocol.CodeConflict, "%q fits %d sessions", ref, len(matches)).
-		WithHint("name one by its id: %s", strings.Join(ids, ", "))
-	ambiguous.Choices = ids
-	return Found{}, ambiguous
+	return 1
 }
 
 // View is the session as the API shows it.

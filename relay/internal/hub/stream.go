@@ -68,7 +68,7 @@ func (h *Hub) event(ctx context.Context, id *auth.Identity, c change, approvals 
 	case api.EventMachine:
 		m, err := h.store.MachineState(ctx, c.id)
 		e.Machine = new(machineView(m))
-		return e, sees(id, m), err
+		return e, id.Sees(m), err
 	case api.EventApproval:
 		a, err := approvals(ctx, id, c.id)
 		e.Approval = &a

@@ -21,6 +21,7 @@ import (
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/relay/internal/audit"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -49,7 +50,7 @@ type Service struct {
 	guard  guard
 	http   *http.Client
 	tests  *rate.Limiter // or a user could make the relay flood an address
-	wakeUp chan struct{}
+	wakeUp wake.Signal
 	now    func() time.Time
 }
 
@@ -63,7 +64,7 @@ func New(cfg Config, consoleURL string, st *store.Store, auditLog *audit.Log, lo
 		store: st, audit: auditLog, log: log, url: consoleURL,
 		mailer: mailer, guard: cfg.Allow, http: guard(cfg.Allow).client(),
 		tests:  rate.NewLimiter(rate.Every(2*time.Second), 2*maxTargets),
-		wakeUp: make(chan struct{}, 1), now: time.Now,
+		wakeUp: wake.New(), now: time.Now,
 	}, nil
 }
 
@@ -146,7 +147,7 @@ func (s *Service) enqueue(ctx context.Context, tx *store.Tx, targets []store.Tar
 		if err := tx.AddDelivery(ctx, t.ID, message, maxQueued); err != nil {
 			return err
 		}
-		s.wake()
+		s.wakeUp.Send()
 	}
 	return nil
 }

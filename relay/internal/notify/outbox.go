@@ -10,6 +10,7 @@ import (
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -37,13 +38,6 @@ var (
 	errGone = fmt.Errorf("%w: the subscription has ended", errPermanent)
 )
 
-func (s *Service) wake() {
-	select {
-	case s.wakeUp <- struct{}{}:
-	default:
-	}
-}
-
 // Run delivers messages until ctx ends, one at a time to each target.
 func (s *Service) Run(ctx context.Context) {
 	var senders sync.WaitGroup
@@ -67,7 +61,7 @@ func (s *Service) Run(ctx context.Context) {
 			sending[t.Kind]++
 			senders.Go(func() {
 				if s.report(ctx, s.deliverNext(ctx, t)) {
-					sleep(ctx, firstRetry) // the message is still due, and would be tried without a pause
+					wake.Sleep(ctx, firstRetry) // the message is still due, and would be tried without a pause
 				}
 				select {
 				case finished <- t:
@@ -87,13 +81,6 @@ func (s *Service) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
 	}
 }
 

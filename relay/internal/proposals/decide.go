@@ -25,7 +25,7 @@ func (s *Service) Approve(ctx context.Context, id *auth.Identity, ref string, r 
 	if err != nil {
 		return api.Proposal{}, err
 	}
-	if !mayUse(id, machine) {
+	if !id.UserOf(machine) {
 		return api.Proposal{}, protocol.Errorf(protocol.CodeForbidden, "the work runs in the approver's name, and %s is not a user of %s", id.User, p.Machine).
 			WithHint("its owner, %s, can add you to users in its policy", machine.Owner)
 	}

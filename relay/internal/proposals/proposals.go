@@ -8,8 +8,6 @@ package proposals
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base32"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -85,7 +83,7 @@ func conflict(format string, args ...any) *protocol.Error {
 func (s *Service) Submit(ctx context.Context, id *auth.Identity, r api.SubmitProposal) (api.Proposal, error) {
 	now := s.now().UTC().Truncate(time.Millisecond)
 	p := store.Proposal{
-		ID: proposalID(id.User, r.ID), Machine: r.Machine, Proposer: id.User, Sponsor: id.User,
+		ID: store.DerivedID(id.User, cmp.Or(r.ID, protocol.NewID())), Machine: r.Machine, Proposer: id.User, Sponsor: id.User,
 		Agent: cmp.Or(r.Agent, agent.Claude), Grants: slices.Compact(slices.Sorted(slices.Values(r.Grants))), Text: r.Text,
 		CreatedAt: now, ExpiresAt: now.Add(lifetime), State: api.ProposalPlanning,
 		Progress: store.Progress{Project: r.Project, Versions: []api.PlanVersion{{Version: 1}}, Session: protocol.NewID()},
@@ -117,13 +115,6 @@ func (s *Service) Submit(ctx context.Context, id *auth.Identity, r api.SubmitPro
 	return s.viewFor(id, p), nil
 }
 
-// proposalID follows from the request's id, so that a repeat is recognised. It is
-// a hash, so that a proposer cannot choose one that looks like another proposal's.
-func proposalID(proposer, request string) string {
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", proposer, cmp.Or(request, protocol.NewID())))
-	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:10]))
-}
-
 func checkText(what, s string) error {
 	switch {
 	case len(s) > api.MaxProposal:
@@ -149,8 +140,8 @@ func (s *Service) checkSubmission(ctx context.Context, id *auth.Identity, p stor
 	if len(p.Grants) > maxGrants || odd(p.Project) || slices.ContainsFunc(p.Grants, odd) {
 		return invalid("a proposal names one project and up to %d grants, each in up to %d visible characters", maxGrants, maxName)
 	}
-	if !id.InScope(p.Machine) {
-		return protocol.Errorf(protocol.CodeForbidden, "this token is good only for %s, not for %.70q", strings.Join(id.Machines, ", "), p.Machine)
+	if err := id.RequireScope(p.Machine); err != nil {
+		return err
 	}
 	sponsor, err := s.Auth.ActAs(ctx, p.Sponsor)
 	if err != nil && !protocol.HasCode(err, protocol.CodeForbidden) {
@@ -160,7 +151,7 @@ func (s *Service) checkSubmission(ctx context.Context, id *auth.Identity, p stor
 	if machineErr != nil {
 		return machineErr
 	}
-	if err != nil || !mayUse(sponsor, machine) {
+	if err != nil || !sponsor.UserOf(machine) {
 		who := id.User
 		if p.Sponsor != id.User || id.Role == api.RoleProposer {
 			who = "whoever issued this token"
@@ -194,13 +185,6 @@ func (s *Service) machine(ctx context.Context, name string) (m store.MachineStat
 		err = protocol.Errorf(protocol.CodeNotFound, "there is no machine %.70q", name)
 	}
 	return m, err
-}
-
-// mayUse goes by what the machine last said of its users. It only saves a start
-// that would fail: the machine decides.
-func mayUse(id *auth.Identity, m store.MachineState) bool {
-	users := m.Profile.Users
-	return id.UseMachine(m.Name) == nil && (id.User == m.Owner || slices.Contains(users, id.User) || slices.Contains(users, "*"))
 }
 
 // visible lists the proposals that id may see whose ids have a prefix.

@@ -337,9 +337,11 @@ func testOfflineAndExpiry(t *testing.T, f *fixture) {
 	planner.say("plan")
 	f.await(fresh, api.ProposalPlanned)
 
-	f.skew.Store(0) // what has expired stays so
 	for _, id := range []string{undecided, approved, unplanned} {
-		f.await(id, api.ProposalExpired)
+		testkit.Eventually(t, "the expiry to be stored", func() bool {
+			p, err := f.Store.Proposal(f.ctx, id)
+			return err == nil && p.State == api.ProposalExpired
+		})
 	}
 	require.Empty(t, f.started)
 }

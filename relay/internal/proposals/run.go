@@ -13,6 +13,7 @@ import (
 	"github.com/farhand/farhand/relay/internal/agents"
 	"github.com/farhand/farhand/relay/internal/auth"
 	"github.com/farhand/farhand/relay/internal/store"
+	"github.com/farhand/farhand/relay/internal/wake"
 )
 
 const (
@@ -31,13 +32,8 @@ var errMovedOn = errors.New("the proposal has moved on")
 // stored before it starts, a start with a known id starts nothing, and only the
 // first node to record an outcome succeeds.
 func (s *Service) Run(ctx context.Context) {
-	wake := make(chan struct{}, 1)
-	defer s.Store.Subscribe(topic, func(string) {
-		select {
-		case wake <- struct{}{}:
-		default:
-		}
-	})()
+	changed := wake.New()
+	defer s.Store.Subscribe(topic, func(string) { changed.Send() })()
 	sweep := time.NewTicker(sweepEvery)
 	defer sweep.Stop()
 	var workers sync.WaitGroup
@@ -63,7 +59,7 @@ func (s *Service) Run(ctx context.Context) {
 			}
 		}
 		select {
-		case <-wake:
+		case <-changed:
 		case <-sweep.C:
 		case <-ctx.Done():
 			return

@@ -192,6 +192,10 @@ func (s *Store) AgentInputArrived(ctx context.Context, session string, offset in
 		if _, err := tx.Exec(ctx, `UPDATE agent_sessions SET input_end = $2 WHERE session = $1 AND input_end < $2`, session, offset); err != nil {
 			return err
 		}
+		// The relay's own ids have a colon. No client repeats them, and a machine can cause any number.
+		if _, err := tx.Exec(ctx, `DELETE FROM agent_inputs WHERE session = $1 AND end_offset <= $2 AND id LIKE '%:%'`, session, offset); err != nil {
+			return err
+		}
 		_, err := tx.Exec(ctx, `UPDATE agent_inputs SET line = $3 WHERE session = $1 AND end_offset <= $2 AND length(line) > 0`, session, offset, []byte{})
 		return err
 	})

@@ -2,8 +2,9 @@ package store
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -58,32 +59,34 @@ type ApprovalFilter struct {
 	Settled int    // if set, settled ones too, and only the latest so many
 }
 
-// Approvals lists approvals, the latest first.
-func (s *Store) Approvals(ctx context.Context, f ApprovalFilter) ([]Approval, error) {
-	var args []any
-	arg := func(v any) string {
-		args = append(args, v)
-		return fmt.Sprintf("$%d", len(args))
+// Approvals lists approvals, oldest first.
+func (s *Store) Approvals(ctx context.Context, f ApprovalFilter) iter.Seq2[Approval, error] {
+	var args params
+	query := fmt.Sprintf(`SELECT id FROM approvals WHERE (user_name = %s OR owner = %[1]s OR approvers LIKE %s`,
+		add(&args, f.User), add(&args, "% "+f.User+" %"))
+	if len(f.Shared) > 0 {
+		query += ` OR session IN (` + add(&args, f.Shared...) + `)`
 	}
-	where := fmt.Sprintf(`WHERE (a.user_name = %s OR a.owner = %[1]s OR a.approvers LIKE %s`, arg(f.User), arg("% "+f.User+" %"))
-	for _, session := range f.Shared {
-		where += ` OR a.session = ` + arg(session)
-	}
-	where += `)`
+	query += `)`
 	if f.Session != "" {
-		where += ` AND a.session = ` + arg(f.Session)
+		query += ` AND session = ` + add(&args, f.Session)
 	}
 	if f.Prefix != "" {
-		where += fmt.Sprintf(` AND substr(a.id, 1, %d) = %s`, len(f.Prefix), arg(f.Prefix))
+		query += fmt.Sprintf(` AND substr(id, 1, %d) = %s`, len(f.Prefix), add(&args, f.Prefix))
 	}
-	order := ` ORDER BY a.requested_at DESC, a.id`
+	const order = ` ORDER BY requested_at DESC, id`
 	if f.Settled > 0 {
-		order += ` LIMIT ` + arg(f.Settled)
+		query += order + ` LIMIT ` + add(&args, f.Settled)
 	} else {
-		where += ` AND NOT a.confirmed`
+		query += ` AND NOT confirmed` + order
 	}
-	rows, err := s.Query(ctx, selectApproval+where+order, args...)
-	return Collect(rows, err, scanApproval)
+	rows, err := s.Query(ctx, query, args...)
+	ids, err := Collect(rows, err, scanString)
+	slices.Reverse(ids)
+	return inPages(ids, err, 1, func(ids []string) ([]Approval, error) { // each may have 16 MiB
+		rows, err := s.Query(ctx, selectApproval+`WHERE a.id = $1`, ids[0])
+		return Collect(rows, err, scanApproval)
+	})
 }
 
 // OpenGrantApprovals lists the approvals of grants that a machine has not confirmed.
@@ -98,9 +101,10 @@ func (t *Tx) OpenToolApprovals(ctx context.Context, session string) ([]string, e
 	return Collect(rows, err, scanString)
 }
 
-// AddApproval adds a pending approval, and reports whether it is new.
-func (t *Tx) AddApproval(ctx context.Context, a Approval) (bool, error) {
-	question, err := json.Marshal(a.Approval)
+// AddApproval adds a pending approval, and reports whether it is new. Past the
+// machine's quota of bytes, its oldest settled approvals are forgotten first.
+func (t *Tx) AddApproval(ctx context.Context, a Approval, quota int) (bool, error) {
+	question, err := PlainJSON(a.Approval)
 	if err != nil {
 		return false, err
 	}
@@ -112,7 +116,10 @@ func (t *Tx) AddApproval(ctx context.Context, a Approval) (bool, error) {
 			state, decision, decision_id, decided_by, reason, confirmed, decided_at)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, '', '', '', '', FALSE, 0) ON CONFLICT (id) DO NOTHING`,
 		a.ID, a.Session, a.Machine, a.Owner, a.User, approvers, question, Time(&a.RequestedAt), api.ApprovalPending)
-	return n > 0, err
+	if err != nil || n == 0 {
+		return false, err
+	}
+	return true, t.trim(ctx, "approvals", "question", "confirmed, requested_at DESC", a.Machine, len(question), quota)
 }
 
 // Verdict is a person's answer to an approval.

@@ -39,11 +39,10 @@ func (s *Store) AddAuditEvents(ctx context.Context, events []api.AuditEvent) err
 // AuditEvents lists the events that match, newest first.
 func (s *Store) AuditEvents(ctx context.Context, f AuditFilter) ([]api.AuditEvent, error) {
 	query := `SELECT id, at, user_name, action, machine, session, detail, refused, credential, address FROM audit WHERE TRUE`
-	var args []any
+	var args params
 	and := func(wanted bool, condition string, arg any) {
 		if wanted {
-			args = append(args, arg)
-			query += fmt.Sprintf(" AND %s $%d", condition, len(args))
+			query += " AND " + condition + " " + add(&args, arg)
 		}
 	}
 	and(f.User != "", "user_name =", f.User)

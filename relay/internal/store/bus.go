@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	sendNotice  = `SELECT pg_notify('farhand', $1)`
 	maxNotice   = 7900 // PostgreSQL refuses a payload of 8,000 bytes
 	relistenGap = 500 * time.Millisecond
 	quietProbe  = 15 * time.Second // silence after which the listener checks its connection
@@ -41,7 +42,7 @@ func (s *Store) Publish(ctx context.Context, topic, payload string) error {
 		s.bus.deliver(topic, payload)
 		return nil
 	}
-	_, err := s.Exec(ctx, `SELECT pg_notify('farhand', $1)`, topic+" "+payload)
+	_, err := s.Exec(ctx, sendNotice, topic+" "+payload)
 	return err
 }
 
@@ -149,4 +150,20 @@ func (b *bus) close() {
 		b.stop()
 		b.done.Wait()
 	}
+}
+
+// TxAndPublish is Tx and then Publish, with no moment between them at which the
+// death of this node could leave the others unaware of the change.
+func (s *Store) TxAndPublish(ctx context.Context, topic, payload string, fn func(*Tx) error) error {
+	err := s.Tx(ctx, func(tx *Tx) error {
+		err := fn(tx)
+		if err == nil && s.Postgres() {
+			_, err = tx.Exec(ctx, sendNotice, topic+" "+payload)
+		}
+		return err
+	})
+	if err == nil && !s.Postgres() {
+		s.bus.deliver(topic, payload)
+	}
+	return err
 }

@@ -1,10 +1,15 @@
 package store
 
 import (
+	"bytes"
+	"crypto/sha256"
 	"database/sql"
 	"database/sql/driver"
+	"encoding/base32"
 	"encoding/json"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -46,7 +51,7 @@ func JSON(v any) Column { return jsonColumn{v} }
 type jsonColumn struct{ v any }
 
 func (c jsonColumn) Value() (driver.Value, error) {
-	data, err := json.Marshal(c.v)
+	data, err := PlainJSON(c.v)
 	return string(data), err
 }
 
@@ -62,28 +67,23 @@ func (c jsonColumn) Scan(src any) error {
 	return fmt.Errorf("a JSON column holds a %T", src)
 }
 
-// Scanner is a *sql.Row or a *sql.Rows, so that one function can read both.
-type Scanner interface{ Scan(dest ...any) error }
-
-// Collect reads all the rows that a Query returned, and closes them. No rows
-// give an empty slice rather than nil, which JSON would print as null.
-func Collect[T any](rows *sql.Rows, err error, scan func(Scanner) (T, error)) ([]T, error) {
-	if err != nil {
-		return nil, err
+// DerivedID is an id that follows from its parts, so that a repeat is known as
+// one on every node, and nobody can choose one that looks like another's.
+func DerivedID(parts ...string) string {
+	quoted := make([]string, len(parts))
+	for i, part := range parts {
+		quoted[i] = strconv.Quote(part)
 	}
-	defer rows.Close()
-	all := []T{}
-	for rows.Next() {
-		item, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, item)
-	}
-	return all, rows.Err()
+	sum := sha256.Sum256([]byte(strings.Join(quoted, " ")))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:10]))
 }
 
-func scanString(row Scanner) (s string, err error) {
-	err = row.Scan(&s)
-	return s, err
+// PlainJSON is json.Marshal that leaves <, > and & as they are, since commands
+// are full of them and people read the result.
+func PlainJSON(v any) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(v)
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
 }

@@ -70,11 +70,6 @@ func (s *Store) AddProposal(ctx context.Context, p Proposal, admit func(waiting,
 	})
 }
 
-// lockUser makes transactions that count what a user has take turns.
-func (t *Tx) lockUser(ctx context.Context, name string) error {
-	return found(t.Exec(ctx, `UPDATE users SET role = role WHERE name = $1`, name))
-}
-
 // Proposal returns a proposal with its text.
 func (s *Store) Proposal(ctx context.Context, id string) (Proposal, error) {
 	return scanProposal(s.QueryRow(ctx, `SELECT body, `+proposalColumns+` FROM proposals WHERE id = $1`, id))

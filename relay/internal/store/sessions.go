@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"iter"
 
 	"github.com/farhand/farhand/protocol"
 )
@@ -22,17 +22,25 @@ type Session struct {
 	Presumed bool `json:",omitempty"`
 }
 
+// The phases, as they are stored.
+const (
+	phasePresumed = iota
+	phaseWaiting
+	phaseRunning
+	phaseEnded
+)
+
 // Phase orders what is known of a session: a higher one is never replaced by a lower.
 func (s *Session) Phase() int {
 	switch {
 	case s.Presumed:
-		return 0
+		return phasePresumed
 	case s.State == protocol.Waiting:
-		return 1
+		return phaseWaiting
 	case s.State.Ended():
-		return 3
+		return phaseEnded
 	}
-	return 2
+	return phaseRunning
 }
 
 const selectSession = `SELECT s.report, s.machine, m.owner, coalesce(a.activity, ''), coalesce(a.title, '')
@@ -59,54 +67,64 @@ type SessionFilter struct {
 	Ended   bool   // those that have ended too
 }
 
+const sessionPage = 64 // each may have 1 MiB
+
 // Sessions lists sessions, oldest first.
-func (s *Store) Sessions(ctx context.Context, f SessionFilter) ([]Session, error) {
-	var args []any
-	arg := func(v any) string {
-		args = append(args, v)
-		return fmt.Sprintf("$%d", len(args))
-	}
-	narrow := ""
+func (s *Store) Sessions(ctx context.Context, f SessionFilter) iter.Seq2[Session, error] {
+	var args params
+	live := ""
 	if !f.Ended {
-		narrow += ` AND NOT ended`
+		live = ` AND NOT ended`
 	}
+	narrow := live
 	if f.Machine != "" {
-		narrow += ` AND machine = ` + arg(f.Machine)
+		narrow += ` AND machine = ` + add(&args, f.Machine)
 	}
 	if f.Ref != "" {
-		narrow += fmt.Sprintf(` AND (name = %s OR substr(id, 1, %d) = %[1]s)`, arg(f.Ref), len(f.Ref))
+		narrow += fmt.Sprintf(` AND (name = %s OR substr(id, 1, %d) = %[1]s)`, add(&args, f.Ref), len(f.Ref))
 	}
 	// A union, since neither database serves an OR of these from its indexes.
-	user := arg(f.User)
-	ids := `SELECT id FROM sessions WHERE user_name = ` + user + narrow +
-		` UNION SELECT id FROM sessions WHERE machine IN (SELECT name FROM machines WHERE owner = ` + user + `)` + narrow
+	const pick = `SELECT id, started_at FROM sessions WHERE `
+	user := add(&args, f.User)
+	picked := pick + `user_name = ` + user + narrow + ` UNION ` + pick + `machine IN (SELECT name FROM machines WHERE owner = ` + user + `)` + narrow
 	if len(f.Shared) > 0 {
-		shared := make([]string, len(f.Shared))
-		for i, id := range f.Shared {
-			shared[i] = arg(id)
-		}
-		ids += ` UNION SELECT id FROM sessions WHERE id IN (` + strings.Join(shared, ", ") + `)` + narrow
+		picked += ` UNION ` + pick + `id IN (` + add(&args, f.Shared...) + `)` + narrow
 	}
-	rows, err := s.Query(ctx, selectSession+`WHERE s.id IN (`+ids+`) ORDER BY s.started_at, s.id`, args...)
-	return Collect(rows, err, scanSession)
+	rows, err := s.Query(ctx, `SELECT id FROM (`+picked+`) AS picked ORDER BY started_at, id`, args...)
+	ids, err := Collect(rows, err, scanString)
+	return inPages(ids, err, sessionPage, func(ids []string) ([]Session, error) {
+		var args params
+		query := selectSession + `WHERE s.id IN (` + add(&args, ids...) + `)` + live + ` ORDER BY s.started_at, s.id`
+		rows, err := s.Query(ctx, query, args...)
+		return Collect(rows, err, scanSession)
+	})
 }
 
-// LiveSessions lists a machine's sessions that have not ended.
-func (s *Store) LiveSessions(ctx context.Context, machine string) ([]Session, error) {
-	rows, err := s.Query(ctx, selectSession+`WHERE s.machine = $1 AND NOT s.ended`, machine)
+// WaitingSessions lists the first of a machine's sessions that wait for a grant.
+func (s *Store) WaitingSessions(ctx context.Context, machine string, limit int) ([]Session, error) {
+	rows, err := s.Query(ctx, selectSession+`WHERE s.machine = $1 AND NOT s.ended AND s.phase = $2 ORDER BY s.started_at, s.id LIMIT $3`,
+		machine, phaseWaiting, limit)
 	return Collect(rows, err, scanSession)
 }
 
 // PutSession stores a report, and says whether it was news. One machine cannot
-// touch another's session by reporting its id.
-func (t *Tx) PutSession(ctx context.Context, s Session) (changed bool, err error) {
+// touch another's session by reporting its id. Past the machine's quota of
+// bytes, its oldest ended sessions are forgotten first.
+func (t *Tx) PutSession(ctx context.Context, s Session, quota int) (changed bool, err error) {
+	report, err := PlainJSON(s)
+	if err != nil {
+		return false, err
+	}
 	n, err := t.Exec(ctx, `INSERT INTO sessions (id, machine, user_name, name, phase, ended, unread, started_at, report)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)
 		ON CONFLICT (id) DO UPDATE SET user_name = excluded.user_name, name = excluded.name, phase = excluded.phase,
 			ended = excluded.ended, started_at = excluded.started_at, report = excluded.report
 		WHERE sessions.machine = excluded.machine AND sessions.phase <= excluded.phase AND sessions.report <> excluded.report`,
-		s.ID, s.Machine, s.User, s.Name, s.Phase(), s.State.Ended(), s.Agent != "", s.StartedAt, JSON(&s))
-	return n > 0, err
+		s.ID, s.Machine, s.User, s.Name, s.Phase(), s.State.Ended(), s.Agent != "", s.StartedAt, string(report))
+	if err != nil || n == 0 {
+		return false, err
+	}
+	return true, t.trim(ctx, "sessions", "report", "ended, started_at DESC", s.Machine, len(report), quota)
 }
 
 // IndexedSessions gives the ids of a machine's sessions, and for each whether its machine has reported its end.
@@ -116,7 +134,7 @@ func (t *Tx) IndexedSessions(ctx context.Context, machine string) (final map[str
 	_, err = Collect(rows, err, func(row Scanner) (id string, err error) {
 		var phase int
 		err = row.Scan(&id, &phase)
-		final[id] = phase == 3
+		final[id] = phase == phaseEnded
 		return id, err
 	})
 	return final, err

@@ -3,6 +3,7 @@ package store_test
 import (
 	"errors"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +56,13 @@ func testSessionTables(t *testing.T, st *store.Store) {
 		known, err := storetest.Connect(t, path).HasAgentInput(ctx, agent.Session, "a")
 		require.NoError(t, err)
 		require.True(t, known, "an emptied line is copied too")
+
+		require.NoError(t, st.AgentInputArrived(ctx, agent.Session, 14))
+		require.NoError(t, add("sync:1", "s\n"))
+		require.NoError(t, st.AgentInputArrived(ctx, agent.Session, 16))
+		known, err = st.HasAgentInput(ctx, agent.Session, "sync:1")
+		require.NoError(t, err)
+		require.False(t, known, "the relay's own lines leave no row")
 	})
 
 	t.Run("another user cannot take over an agent's input", func(t *testing.T) {
@@ -72,7 +80,7 @@ func testSessionTables(t *testing.T, st *store.Store) {
 			ID: protocol.NewID(), Kind: api.ApprovalTool, Session: agent.Session, Machine: machine, User: owner, RequestedAt: time.UnixMilli(1000),
 		}}
 		require.Equal(t, 1, successes(t, func() error {
-			return won(func(tx *store.Tx) (bool, error) { return tx.AddApproval(ctx, a) })
+			return won(func(tx *store.Tx) (bool, error) { return tx.AddApproval(ctx, a, 1<<20) })
 		}))
 		require.Equal(t, 1, successes(t, func() error {
 			return won(func(tx *store.Tx) (bool, error) {
@@ -88,6 +96,49 @@ func testSessionTables(t *testing.T, st *store.Store) {
 		}
 		require.Equal(t, [2]bool{false, false}, gone(time.UnixMilli(1000)))
 		require.Equal(t, [2]bool{true, true}, gone(time.Now().Add(time.Hour)))
+	})
+
+	t.Run("what a machine reports keeps to its quota", func(t *testing.T) {
+		const quota, size = 35_000, 10_000 // three fit
+		bulk, ids := strings.Repeat("x", size), []string{"a", "b", "c", "d", "e"}
+		require.NoError(t, st.Tx(ctx, func(tx *store.Tx) (failure error) {
+			for i, id := range ids {
+				s := store.Session{Machine: machine, Session: protocol.Session{ID: id, User: owner, Cwd: bulk, State: protocol.Exited, StartedAt: int64(i)}}
+				a := store.Approval{Approval: api.Approval{ID: id, Machine: machine, User: owner, Summary: bulk, RequestedAt: time.UnixMilli(int64(1 + i))}}
+				if i == 0 { // the oldest stays open
+					s.State = protocol.Running
+				}
+				_, sessionErr := tx.PutSession(ctx, s, quota)
+				_, approvalErr := tx.AddApproval(ctx, a, quota)
+				if failure = errors.Join(failure, sessionErr, approvalErr); i > 0 {
+					_, err := tx.EndApproval(ctx, id, api.ApprovalExpired, "")
+					failure = errors.Join(failure, err)
+				}
+			}
+			return failure
+		}))
+		var sessions, approvals string
+		for s, err := range st.Sessions(ctx, store.SessionFilter{User: owner, Ended: true}) {
+			require.NoError(t, err)
+			sessions += s.ID
+		}
+		for a, err := range st.Approvals(ctx, store.ApprovalFilter{User: owner, Settled: len(ids)}) {
+			require.NoError(t, err)
+			approvals += a.ID
+		}
+		require.Equal(t, []string{"ade", "ade"}, []string{sessions, approvals})
+	})
+
+	t.Run("one of many nodes gets a notification to send", func(t *testing.T) {
+		require.NoError(t, st.AddTarget(ctx, store.Target{ID: "target", User: owner}, 1))
+		require.NoError(t, st.Tx(ctx, func(tx *store.Tx) error { return tx.AddDelivery(ctx, "target", api.Notification{}, 1) }))
+		claim := func() error {
+			_, err := st.ClaimDelivery(ctx, "target", time.Now(), time.Now().Add(time.Hour))
+			return err
+		}
+		require.Equal(t, 1, successes(t, claim))
+		require.NoError(t, st.ReleaseDeliveries(ctx))
+		require.NoError(t, claim())
 	})
 
 	t.Run("a machine is offline once its node is forgotten", func(t *testing.T) {

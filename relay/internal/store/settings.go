@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"time"
 )
 
 // Setting returns a value that all nodes share, or ErrNotFound.
@@ -39,15 +38,4 @@ func (s *Store) Secret(ctx context.Context, name string, generate func() ([]byte
 		return nil, err
 	}
 	return s.Setting(ctx, name)
-}
-
-// PutCeremony keeps state, as JSON, for the next step of a sign-in.
-func (s *Store) PutCeremony(ctx context.Context, id string, state any, expires time.Time) error {
-	_, err := s.Exec(ctx, `INSERT INTO ceremonies (id, state, expires_at) VALUES ($1, $2, $3)`, id, JSON(state), Time(&expires))
-	return err
-}
-
-// TakeCeremony reads what PutCeremony kept, once and only before it expires.
-func (s *Store) TakeCeremony(ctx context.Context, id string, state any) error {
-	return s.QueryRow(ctx, `DELETE FROM ceremonies WHERE id = $1 AND expires_at > $2 RETURNING state`, id, nowMillis()).Scan(JSON(state))
 }

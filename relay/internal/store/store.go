@@ -17,13 +17,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/pressly/goose/v3"
 	"github.com/pressly/goose/v3/lock"
 	"golang.org/x/sys/unix"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 const (
@@ -170,103 +167,4 @@ func (s *Store) Postgres() bool { return s.postgres != nil }
 func (s *Store) Ping(ctx context.Context) error {
 	var one int
 	return s.QueryRow(ctx, `SELECT 1`).Scan(&one)
-}
-
-// Exec runs a statement and returns the number of rows that it changed.
-func (s *Store) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	return affected(s.writer.ExecContext(ctx, query, args...))
-}
-
-// Query runs a SELECT, or a statement with RETURNING. Close the rows before
-// the next call on the store, since connections are few.
-func (s *Store) Query(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return s.pool(query).QueryContext(ctx, query, args...)
-}
-
-// QueryRow is Query for at most one row. Its Scan returns ErrNotFound for none.
-func (s *Store) QueryRow(ctx context.Context, query string, args ...any) *sql.Row {
-	return s.pool(query).QueryRowContext(ctx, query, args...)
-}
-
-// queryRowOften is QueryRow for a constant SELECT on the path of every
-// request, where parsing it would cost SQLite more than running it.
-func (s *Store) queryRowOften(ctx context.Context, query string, args ...any) *sql.Row {
-	stmt, ok := s.prepared.Load(query)
-	if !ok {
-		fresh, err := s.reader.PrepareContext(ctx, query)
-		if err != nil {
-			return s.QueryRow(ctx, query, args...) // the only way to a Row that holds the error
-		}
-		if stmt, ok = s.prepared.LoadOrStore(query, fresh); ok {
-			fresh.Close()
-		}
-	}
-	return stmt.(*sql.Stmt).QueryRowContext(ctx, args...)
-}
-
-func (s *Store) pool(query string) *sql.DB {
-	if strings.HasPrefix(strings.TrimSpace(query), "SELECT") {
-		return s.reader
-	}
-	return s.writer
-}
-
-// Tx runs fn in a transaction, and commits if it returns nil. Inside fn use
-// only tx: a write through the Store would wait for this very transaction.
-// PostgreSQL runs transactions side by side, so settle a race with a
-// conditional UPDATE or a unique key, never with a SELECT before the write.
-func (s *Store) Tx(ctx context.Context, fn func(tx *Tx) error) error {
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	if err := fn(&Tx{tx}); err != nil {
-		return err
-	}
-	return tx.Commit()
-}
-
-// Tx is an open transaction.
-type Tx struct{ tx *sql.Tx }
-
-// Exec is Store.Exec within the transaction.
-func (t *Tx) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	return affected(t.tx.ExecContext(ctx, query, args...))
-}
-
-// Query is Store.Query within the transaction.
-func (t *Tx) Query(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return t.tx.QueryContext(ctx, query, args...)
-}
-
-// QueryRow is Store.QueryRow within the transaction.
-func (t *Tx) QueryRow(ctx context.Context, query string, args ...any) *sql.Row {
-	return t.tx.QueryRowContext(ctx, query, args...)
-}
-
-func affected(result sql.Result, err error) (int64, error) {
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
-}
-
-// found turns an Exec that changed nothing into ErrNotFound.
-func found(n int64, err error) error {
-	if err == nil && n == 0 {
-		return ErrNotFound
-	}
-	return err
-}
-
-// IsDuplicate reports whether err is the violation of a unique key.
-func IsDuplicate(err error) bool {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code == "23505"
-	}
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		return e.Code() == sqlite3.SQLITE_CONSTRAINT_UNIQUE || e.Code() == sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY
-	}
-	return false
 }

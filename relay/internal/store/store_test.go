@@ -2,7 +2,9 @@ package store_test
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"sync"
@@ -55,7 +57,7 @@ func successes(t *testing.T, try func() error) int {
 	return int(wins.Load())
 }
 
-func TestIdentityQueries(t *testing.T) {
+func TestQueries(t *testing.T) {
 	t.Parallel()
 	storetest.Each(t, func(t *testing.T, st *store.Store) {
 		ctx := t.Context()
@@ -279,4 +281,19 @@ func TestOpenRefuses(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
+}
+
+// Databases in use have run the migrations as they were, and will not run them again.
+func TestReleasedMigrationsNeverChange(t *testing.T) {
+	files, err := filepath.Glob("migrations/*.sql")
+	require.NoError(t, err)
+	var sums string
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		require.NoError(t, err)
+		sums += fmt.Sprintf("%x  %s\n", sha256.Sum256(content), file)
+	}
+	released, err := os.ReadFile("testdata/migrations.sha256")
+	require.NoError(t, err)
+	require.Equal(t, string(released), sums, "change the schema with a new migration, and add its line")
 }

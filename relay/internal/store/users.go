@@ -80,20 +80,7 @@ func (s *Store) RemoveUser(ctx context.Context, name string) (revoked []string, 
 	return revoked, err
 }
 
-// CountFactorAttempt records one more try at a user's second factor, and
-// returns how many there have been in the current window.
-func (s *Store) CountFactorAttempt(ctx context.Context, user string, window time.Duration) (attempts int, err error) {
-	now := nowMillis()
-	err = s.QueryRow(ctx, `INSERT INTO factor_attempts (user_name, attempts, since) VALUES ($1, 1, $2)
-		ON CONFLICT (user_name) DO UPDATE SET
-			attempts = CASE WHEN factor_attempts.since <= $3 THEN 1 ELSE factor_attempts.attempts + 1 END,
-			since = CASE WHEN factor_attempts.since <= $3 THEN $2 ELSE factor_attempts.since END
-		RETURNING attempts`, user, now, now-window.Milliseconds()).Scan(&attempts)
-	return attempts, err
-}
-
-// ForgetFactorAttempts starts a user's count afresh.
-func (s *Store) ForgetFactorAttempts(ctx context.Context, user string) error {
-	_, err := s.Exec(ctx, `DELETE FROM factor_attempts WHERE user_name = $1`, user)
-	return err
+// lockUser makes transactions that count what a user has take turns.
+func (t *Tx) lockUser(ctx context.Context, name string) error {
+	return found(t.Exec(ctx, `UPDATE users SET role = role WHERE name = $1`, name))
 }

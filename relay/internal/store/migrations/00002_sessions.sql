@@ -49,7 +49,7 @@ CREATE TABLE agent_sessions (
     awaited      TEXT NOT NULL, -- the last prompt, until it has its result
     created_at   BIGINT NOT NULL
 );
-CREATE INDEX agent_sessions_conversation ON agent_sessions (machine, conversation);
+CREATE INDEX agent_sessions_machine ON agent_sessions (machine);
 
 -- The lines of an agent's stdin, end to end. One that has arrived is emptied,
 -- and its row stays to recognise a repeat.
@@ -80,6 +80,7 @@ CREATE TABLE approvals (
     decided_at   BIGINT NOT NULL
 );
 CREATE INDEX approvals_session ON approvals (session);
+CREATE INDEX approvals_machine ON approvals (machine);
 CREATE INDEX approvals_open ON approvals (machine) WHERE NOT confirmed;
 CREATE INDEX approvals_user ON approvals (user_name, requested_at);
 CREATE INDEX approvals_owner ON approvals (owner, requested_at);

@@ -3,11 +3,14 @@ package storetest
 
 import (
 	"context"
+	"database/sql"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"testing"
 
+	"github.com/pressly/goose/v3"
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/e2e/postgres"
@@ -60,4 +63,26 @@ func Connect(t testing.TB, database string) *store.Store {
 func Each(t *testing.T, test func(t *testing.T, st *store.Store)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, Open(t)) })
 	t.Run("postgres", func(t *testing.T) { test(t, Connect(t, postgres.URL(t))) })
+}
+
+// Load gives a new database the schema of a version, and the rows in a file of
+// SQL. That is written for SQLite, with bytes as unhex('…').
+func Load(t testing.TB, database string, version int64, file string) {
+	t.Helper()
+	rows, err := os.ReadFile(file)
+	require.NoError(t, err)
+	driver, dialect := "sqlite", goose.DialectSQLite3
+	if store.IsPostgres(database) {
+		driver, dialect = "pgx", goose.DialectPostgres
+		rows = regexp.MustCompile(`unhex\(('\w*')\)`).ReplaceAll(rows, []byte("decode($1, 'hex')"))
+	}
+	db, err := sql.Open(driver, database)
+	require.NoError(t, err)
+	defer db.Close()
+	migrations, err := goose.NewProvider(dialect, db, os.DirFS(filepath.Join(testkit.Root(), "relay/internal/store/migrations")))
+	require.NoError(t, err)
+	_, err = migrations.UpTo(t.Context(), version)
+	require.NoError(t, err)
+	_, err = db.ExecContext(t.Context(), "BEGIN;\n"+string(rows)+"COMMIT;")
+	require.NoError(t, err)
 }
