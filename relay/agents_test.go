@@ -3,6 +3,7 @@ package relay_test
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -27,6 +28,9 @@ func TestAgentSessions(t *testing.T) {
 		"a refused last prompt still lets the input end":     refusedPromptEndsInput,
 		"a conversation is open once":                        conversationIsOpenOnce,
 		"a grant's approval is for the command shown":        grantIsForTheCommandShown,
+		"a grant's answer goes to the machine":               grantIsDecidedByTheMachine,
+		"a refused start leaves no prompt behind":            refusedStartLeavesNothing,
+		"an agent that ends takes no more input":             endedAgentIsFinished,
 	})
 }
 
@@ -284,13 +288,64 @@ func drain(p *puppet) (frames []protocol.Frame) {
 	return frames
 }
 
-func grantIsForTheCommandShown(t *testing.T, s *scene) {
-	approver := s.newActor(t, api.RoleOperator)
-	waiting := s.start(t, s.owner, protocol.NewID(), protocol.Start{Command: []string{"make", "docs"}, Grants: []string{"deploy"}}, func(s *protocol.Session) {
+// awaitGrant starts a session that waits for a new user's approval.
+func (s *scene) awaitGrant(t *testing.T) (waiting protocol.Session, approver *actor) {
+	t.Helper()
+	approver = s.newActor(t, api.RoleOperator)
+	waiting = s.start(t, s.owner, protocol.NewID(), protocol.Start{Command: []string{"make", "docs"}, Grants: []string{"deploy"}}, func(s *protocol.Session) {
 		s.State = protocol.Waiting
 		s.Approval = &protocol.Approval{Grants: s.Grants, Approvers: []string{approver.name}, ExpiresAt: time.Now().Add(time.Hour).UnixMilli()}
 	})
 	require.Equal(t, waiting.ID, s.inbox(t, approver, "make docs")[0].ID)
+	return waiting, approver
+}
+
+func grantIsDecidedByTheMachine(t *testing.T, s *scene) {
+	waiting, approver := s.awaitGrant(t)
+	wait := meanwhile(func() (api.Approval, error) {
+		return approver.Decide(s.ctx, waiting.ID, api.Decision{Decision: api.Deny, Reason: "not today"})
+	})
+	var open protocol.Open
+	channel := s.runner.expect(t, &open)
+	require.Equal(t, approver.name, open.Caller.User)
+	require.Equal(t, protocol.Query{Op: protocol.OpDecide, Reason: "not today"}, *open.Query)
+	s.runner.send(t, channel, protocol.Opened{})
+	s.runner.send(t, channel, protocol.Close{})
+	decided, err := wait(t)
+	require.NoError(t, err)
+	require.Equal(t, []string{api.ApprovalDenied, approver.name}, []string{decided.State, decided.DecidedBy})
+}
+
+func refusedStartLeavesNothing(t *testing.T, s *scene) {
+	request := api.StartAgent{ID: protocol.NewID(), Agent: agent.Codex, Prompt: &api.Prompt{Text: "refused"}}
+	wait := meanwhile(func() (api.Session, error) { return s.owner.StartAgent(s.ctx, s.machine, request) })
+	s.runner.send(t, s.runner.expect(t, new(protocol.Open)), protocol.Close{Error: protocol.Errorf(protocol.CodeForbidden, "no")})
+	_, err := wait(t)
+	requireCode(t, err, protocol.CodeForbidden)
+	request.Prompt = &api.Prompt{Text: "accepted"}
+	require.Equal(t, "accepted", s.startAgent(t, request).hear(t).Text)
+}
+
+func endedAgentIsFinished(t *testing.T, s *scene) {
+	a := s.startAgent(t, api.StartAgent{Resume: "c1"})
+	a.say(t, request("r1"))
+	s.inbox(t, s.owner, "r1")
+	s.runner.send(t, a.channel, protocol.Exit{})
+	s.report(t, exited(a.session, 0))
+	handoff, err := s.owner.Handoff(s.ctx, a.session.ID) // which waits for the last event to be read
+	require.NoError(t, err)
+	require.Contains(t, handoff.Command, "c1")
+
+	var all []api.Approval
+	require.NoError(t, s.owner.Do(s.ctx, http.MethodGet, "/v1/approvals?all=1&session="+a.session.ID, nil, &all))
+	require.Len(t, all, 1)
+	require.Equal(t, api.ApprovalWithdrawn, all[0].State)
+	_, err = s.owner.Prompt(s.ctx, a.session.ID, api.Prompt{Text: "too late"})
+	requireCode(t, err, protocol.CodeConflict)
+}
+
+func grantIsForTheCommandShown(t *testing.T, s *scene) {
+	waiting, approver := s.awaitGrant(t)
 	s.inbox(t, s.owner)
 	_, err := s.owner.Decide(s.ctx, waiting.ID, api.Decision{Decision: api.Allow})
 	requireCode(t, err, protocol.CodeForbidden)

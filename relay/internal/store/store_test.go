@@ -116,6 +116,16 @@ func TestQueries(t *testing.T) {
 			require.True(t, store.IsDuplicate(st.AddUser(ctx, store.User{Name: name, Role: api.RoleAdmin})))
 		})
 
+		t.Run("a subject at the identity provider is one user", func(t *testing.T) {
+			require.NoError(t, st.AddUser(ctx, store.User{Name: "first", Subject: "issuer 1"}))
+			require.True(t, store.IsDuplicate(st.AddUser(ctx, store.User{Name: "second", Subject: "issuer 1"})))
+			user, err := st.UserBySubject(ctx, "issuer 1")
+			require.NoError(t, err)
+			require.Equal(t, "first", user.Name)
+			_, err = st.UserBySubject(ctx, "")
+			require.ErrorIs(t, err, store.ErrNotFound)
+		})
+
 		t.Run("nodes that race agree on a secret", func(t *testing.T) {
 			var seen sync.Map
 			require.Equal(t, 8, successes(t, func() error {
@@ -128,6 +138,9 @@ func TestQueries(t *testing.T) {
 			for value := range seen.Range {
 				require.Equal(t, string(stored), value)
 			}
+			require.NoError(t, st.DeleteSetting(ctx, "raced"))
+			_, err = st.Setting(ctx, "raced")
+			require.ErrorIs(t, err, store.ErrNotFound)
 		})
 
 		t.Run("a ceremony is taken once and not late", func(t *testing.T) {
