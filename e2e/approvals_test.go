@@ -65,6 +65,7 @@ func TestToolApprovals(t *testing.T) {
 				require.NotContains(t, shown, "\u202e")
 			}
 		}
+		require.Contains(t, w.Must(t, "__complete", "approve", ""), asked.ID+"\techo ran")
 		answers := map[string]*harness.Process{
 			"alice": harness.Start(t, w.Farhand(t, "approve", asked.ID)),
 			"bob":   harness.Start(t, bob.Farhand(t, "approve", asked.ID)),

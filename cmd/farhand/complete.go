@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,7 +27,10 @@ func complete(list func(ctx context.Context, c *client.Client, args []string) []
 		defer c.Close()
 		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 		defer cancel()
-		words := slices.DeleteFunc(list(ctx, c, args), func(word string) bool { return text.Command(word) != word })
+		words := slices.DeleteFunc(list(ctx, c, args), func(offer string) bool {
+			word, _, _ := strings.Cut(offer, "\t") // a description may follow
+			return text.Command(word) != word
+		})
 		slices.Sort(words)
 		return slices.Compact(words), cobra.ShellCompDirectiveNoFileComp
 	}
