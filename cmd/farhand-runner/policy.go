@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -28,107 +27,6 @@ func (m machine) edit(cmd *cobra.Command, change func(*policy.Editor) error) err
 	}
 	m.reload(cmd.Context())
 	return nil
-}
-
-func allowCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "allow RULE",
-		Short: "Allow a command",
-		Long: `Add a rule to the policy's allow list.
-
-A rule of one word allows that program with any arguments. Further words must match
-one for one: * matches within a word, but not a / or a leading -, and a last ...
-matches all that remains. The rule * allows anything. Several arguments make one rule.`,
-		Example: `  farhand-runner allow rsync
-  farhand-runner allow 'go test ...'
-  farhand-runner allow './scripts/*.sh'`,
-		Args: cobra.MinimumNArgs(1),
-		RunE: onMachine(func(m machine, cmd *cobra.Command, words []string) error {
-			rule := joinRule(words)
-			var added bool
-			err := m.edit(cmd, func(e *policy.Editor) (err error) {
-				added, err = e.Allow(rule)
-				return err
-			})
-			switch {
-			case err != nil:
-			case added:
-				cli.Noticef("allowed %q", rule)
-			default:
-				cli.Noticef("%q is allowed already", rule)
-			}
-			return err
-		}),
-	}
-	cmd.Flags().SetInterspersed(false)
-	return cmd
-}
-
-// joinRule makes one rule of several arguments, each of which stays one word.
-func joinRule(words []string) string {
-	if len(words) == 1 {
-		return words[0]
-	}
-	escape := strings.NewReplacer(`\`, `\\`, " ", `\ `, "\t", "\\\t", "\n", "\\\n", `"`, `\"`, "'", `\'`)
-	escaped := make([]string, len(words))
-	for i, word := range words {
-		escaped[i] = cmp.Or(escape.Replace(word), "''")
-	}
-	return strings.Join(escaped, " ")
-}
-
-func projectCommand() *cobra.Command {
-	var name string
-	var read []string
-	add := &cobra.Command{
-		Use:     "add [flags] DIR",
-		Short:   "Let sessions start in a folder",
-		Example: "  farhand-runner project add .\n  farhand-runner project add ~/src/web --name site --read ~/src/lib",
-		Args:    cobra.ExactArgs(1),
-		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			return nil, cobra.ShellCompDirectiveFilterDirs
-		},
-		RunE: onMachine(func(m machine, cmd *cobra.Command, args []string) error {
-			root, err := m.folder(args[0])
-			for i := 0; i < len(read) && err == nil; i++ {
-				read[i], err = m.folder(read[i])
-			}
-			if err != nil {
-				return err
-			}
-			var project policy.Project
-			var added bool
-			err = m.edit(cmd, func(e *policy.Editor) (err error) {
-				project, added, err = e.AddProject(root, name, read)
-				return err
-			})
-			switch {
-			case err != nil:
-			case added:
-				cli.Noticef("project %q is %s", project.Name, m.host.Abbreviate(root))
-			default:
-				cli.Noticef("%s is already the project %q", m.host.Abbreviate(root), project.Name)
-			}
-			return err
-		}),
-	}
-	add.Flags().StringVar(&name, "name", "", "call the project `NAME` (default: as the folder)")
-	add.Flags().StringArrayVar(&read, "read", nil, "let its sessions read `DIR`, which it depends on; may be repeated")
-
-	ls := &cobra.Command{Use: "ls", Short: "List the projects", Example: "  farhand-runner project ls --json", Args: cobra.NoArgs}
-	asJSON := cli.JSONFlag(ls)
-	ls.RunE = onMachine(func(m machine, _ *cobra.Command, _ []string) error {
-		p, err := policy.Load(m.host)
-		if err != nil {
-			return err
-		}
-		return cli.List(*asJSON, p.Projects, "no projects; add one with: farhand-runner project add DIR", "NAME ROOT",
-			func(project policy.Project) []string { return []string{project.Name, project.Root} })
-	})
-
-	cmd := &cobra.Command{Use: "project", Short: "Manage the folders in which sessions may start", Example: add.Example}
-	cmd.AddCommand(add, ls)
-	return cmd
 }
 
 func policyCommand() *cobra.Command {
@@ -197,8 +95,7 @@ func (m machine) editByHand(cmd *cobra.Command) error {
 func (m machine) newDraft(original []byte) (string, error) {
 	draft := filepath.Join(m.host.Dir, "policy.draft.toml")
 	if _, err := os.Stat(draft); err == nil && cli.Interactive() {
-		answer, err := cli.Ask("Go on with the edit that was not saved? [Y/n]")
-		if err != nil || !strings.HasPrefix(strings.ToLower(answer), "n") {
+		if goOn, err := cli.Confirm("Go on with the edit that was not saved?"); goOn || err != nil {
 			return draft, err
 		}
 	}
@@ -210,8 +107,8 @@ func editAgain(problem error) bool {
 	if !cli.Interactive() {
 		return false
 	}
-	answer, err := cli.Ask("Edit again? [Y/n]")
-	return err == nil && !strings.HasPrefix(strings.ToLower(answer), "n")
+	again, _ := cli.Confirm("Edit again?")
+	return again
 }
 
 func runEditor(file string) error {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -48,8 +47,8 @@ The status is 1 if a check fails. On a machine itself, run: farhand-runner docto
 
 // checkLogin reports whether the login is one that can run things.
 func checkLogin(ctx context.Context, report *doctor.Report, c *client.Client) bool {
-	var me api.Me
-	if err := c.Do(ctx, http.MethodGet, "/v1/me", nil, &me); err != nil {
+	me, err := c.Me(ctx)
+	if err != nil {
 		report.Fail("login", err)
 		return false
 	}
@@ -70,8 +69,8 @@ func checkLogin(ctx context.Context, report *doctor.Report, c *client.Client) bo
 }
 
 func checkMachines(ctx context.Context, report *doctor.Report, c *client.Client) {
-	var machines []api.Machine
-	if err := c.Do(ctx, http.MethodGet, "/v1/machines", nil, &machines); err != nil {
+	machines, err := c.Machines(ctx)
+	if err != nil {
 		report.Fail("machine", err)
 		return
 	}

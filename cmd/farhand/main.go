@@ -5,8 +5,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
-	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/protocol/client"
 )
 
 func main() {
@@ -51,20 +49,4 @@ func group(root *cobra.Command, title string, commands ...*cobra.Command) {
 		cmd.GroupID = title
 	}
 	root.AddCommand(commands...)
-}
-
-// withClient makes a RunE of a function that needs the logged-in client.
-func withClient(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		c, err := loggedIn()
-		if err != nil {
-			return err
-		}
-		defer c.Close()
-		err = run(cmd, c, args)
-		if protocol.HasCode(err, protocol.CodeUnavailable) && cli.Stopped(c.URL()) {
-			return protocol.AsError(err).WithHint(stoppedHint)
-		}
-		return err
-	}
 }

@@ -2,11 +2,13 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/farhand/farhand/cmd/internal/cli"
+	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/text"
@@ -61,4 +63,16 @@ func mfaEnrollCommand() *cobra.Command {
 		return err
 	})
 	return cmd
+}
+
+// askingForCode tries again with a code from the terminal, if the relay wants one.
+func askingForCode(factor *api.Factor, try func() error) error {
+	err := try()
+	if err == nil || !cli.Interactive() || !slices.Contains(protocol.AsError(err).Choices, "totp") {
+		return err
+	}
+	if factor.Code, err = cli.Ask("code from your authenticator:"); err != nil {
+		return err
+	}
+	return try()
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -75,7 +74,7 @@ A webhook's signing secret is shown only now.`,
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		if request.URL = args[0]; request.URL == "-" {
-			if request.URL, err = cli.ReadSecret("", "URL:"); err != nil {
+			if request.URL, err = cli.ReadSecret("", "URL"); err != nil {
 				return cli.Usagef(cmd, "there is no URL on stdin")
 			}
 		}
@@ -89,8 +88,7 @@ A webhook's signing secret is shown only now.`,
 		if t.Kind == api.TargetWebhook {
 			cli.Noticef("its requests are signed with this secret, which is not shown again: %s", t.Secret)
 		}
-		_, err = fmt.Println(text.Line(t.ID))
-		return err
+		return printWord(t.ID)
 	})
 	return cmd
 }
@@ -98,23 +96,13 @@ A webhook's signing secret is shown only now.`,
 const noTargets = "no targets; add one with: farhand notify add URL"
 
 func notifyListCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return listing(&cobra.Command{
 		Use:     "ls",
 		Short:   "List your targets, with the last failure of each",
 		Example: "  farhand notify ls --json",
-		Args:    cobra.NoArgs,
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		targets, err := c.Targets(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return cli.List(*asJSON, targets, noTargets, "ID KIND URL EVENTS ERROR", func(t api.Target) []string {
-			return []string{t.ID, t.Kind, text.Shorten(t.URL, 60), strings.Join(t.Events, ","), t.Error}
-		})
+	}, (*client.Client).Targets, noTargets, "ID KIND URL EVENTS ERROR", func(t api.Target) []string {
+		return []string{t.ID, t.Kind, text.Shorten(t.URL, 60), strings.Join(t.Events, ","), t.Error}
 	})
-	return cmd
 }
 
 func notifyTestCommand() *cobra.Command {

@@ -24,9 +24,8 @@ import (
 
 func proposalCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "proposal",
-		Aliases: []string{"proposals"},
-		Short:   "Ask for work that runs only once an admin has approved its plan",
+		Use:   "proposal",
+		Short: "Ask for work that runs only once an admin has approved its plan",
 		Example: `  echo "Update the dependencies" | farhand proposal submit laptop
   farhand proposal show --wait ID
   farhand proposal approve ID --version 1`,
@@ -47,7 +46,9 @@ func proposalSubmitCommand() *cobra.Command {
 	request := api.SubmitProposal{ID: protocol.NewID()}
 	cmd.Flags().StringVar(&request.Project, "project", "", "the project's `NAME`, if the machine has several")
 	cmd.Flags().StringVar(&request.Agent, "agent", "claude", "the `AGENT` that plans and works: claude or codex")
-	cmd.Flags().StringArrayVar(&request.Grants, "grant", nil, "ask for this `GRANT` for the working agent")
+	cmd.Flags().StringSliceVar(&request.Grants, "grant", nil, "ask for this `GRANT` for the working agent (repeatable)")
+	_ = cmd.RegisterFlagCompletionFunc("grant", completeGrant)
+	_ = cmd.RegisterFlagCompletionFunc("project", completeProject)
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		request.Machine = args[0]
@@ -61,8 +62,7 @@ func proposalSubmitCommand() *cobra.Command {
 		if *asJSON {
 			return cli.PrintJSON(p)
 		}
-		_, err = fmt.Println(text.Line(p.ID))
-		return err
+		return printWord(p.ID)
 	})
 	return cmd
 }
@@ -88,25 +88,15 @@ func readProposal() (string, error) {
 }
 
 func proposalListCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return listing(&cobra.Command{
 		Use:     "ls",
 		Short:   "List your proposals; an admin sees everybody's",
 		Example: "  farhand proposal ls --json",
-		Args:    cobra.NoArgs,
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		all, err := c.Proposals(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return cli.List(*asJSON, all, "no proposals", "ID STATE VERSION MACHINE PROPOSER SUBMITTED PLAN", func(p api.Proposal) []string {
-			firstLine, _, _ := strings.Cut(p.Plan, "\n")
-			version := strings.TrimPrefix(strconv.Itoa(p.Version), "0")
-			return []string{p.ID, string(p.State), version, p.Machine, p.Proposer, cli.When(p.CreatedAt), text.Shorten(firstLine, 60)}
-		})
+	}, (*client.Client).Proposals, "no proposals", "ID STATE VERSION MACHINE PROPOSER SUBMITTED PLAN", func(p api.Proposal) []string {
+		firstLine, _, _ := strings.Cut(p.Plan, "\n")
+		version := strings.TrimPrefix(strconv.Itoa(p.Version), "0")
+		return []string{p.ID, string(p.State), version, p.Machine, p.Proposer, cli.When(p.CreatedAt), text.Shorten(firstLine, 60)}
 	})
-	return cmd
 }
 
 func proposalShowCommand() *cobra.Command {
@@ -231,8 +221,7 @@ func proposalApproveCommand() *cobra.Command {
 			return cli.PrintJSON(p)
 		}
 		cli.Noticef("approved; once it has started, follow it with: farhand attach %s", p.Session)
-		_, err := fmt.Println(text.Line(p.Session))
-		return err
+		return printWord(p.Session)
 	})
 	return cmd
 }

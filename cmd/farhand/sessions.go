@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,19 +15,6 @@ import (
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/text"
 )
-
-// onSession completes cmd as a command whose one argument names a session.
-func onSession(cmd *cobra.Command, run func(ctx context.Context, c *client.Client, s api.Session) error) *cobra.Command {
-	cmd.Args, cmd.ValidArgsFunction = cobra.ExactArgs(1), completeSession
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
-		session, err := c.Session(cmd.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		return run(cmd.Context(), c, session)
-	})
-	return cmd
-}
 
 // query makes a command's body of one query, whose output goes to stdout.
 func query(q protocol.Query) func(context.Context, *client.Client, api.Session) error {
@@ -67,35 +53,6 @@ func lsCommand() *cobra.Command {
 		})
 	})
 	return cmd
-}
-
-func logsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "logs SESSION",
-		Short:   "Print a session's output, with stdout and stderr kept apart",
-		Example: "  farhand logs build\n  farhand logs -f build 2>/dev/null",
-	}
-	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the session ends")
-	asJSON := cmd.Flags().Bool("json", false, "print an agent session's events as they are")
-	return onSession(cmd, func(ctx context.Context, c *client.Client, s api.Session) error {
-		if *asJSON && s.Agent == "" {
-			return cli.Usagef(cmd, "--json is for agent sessions, and %s is not one", s.ID)
-		}
-		if s.Agent != "" && !*asJSON {
-			return agentLog(ctx, c, s, *follow)
-		}
-		options := client.Options{Attach: protocol.Attach{NoFollow: !*follow}, Stdout: os.Stdout, Stderr: os.Stderr}
-		if s.Mode == protocol.ModePTY && cli.IsTerminal(os.Stdout) {
-			shown := &display{out: os.Stdout}
-			defer shown.restore(true)
-			options.Stdout = shown
-			var stop context.CancelFunc
-			ctx, stop = untilInterrupted(ctx)
-			defer stop()
-		}
-		_, err := watch(ctx, c, s, options)
-		return err
-	})
 }
 
 // watch attaches as a viewer until the session, or what is asked of it, ends.
@@ -157,44 +114,6 @@ func rmCommand() *cobra.Command {
 		Short:   "Remove an ended session and its log",
 		Example: "  farhand rm build",
 	}, query(protocol.Query{Op: protocol.OpRemove}))
-}
-
-func screenCommand() *cobra.Command {
-	return onSession(&cobra.Command{
-		Use:     "screen SESSION",
-		Short:   "Print a terminal session's screen as text",
-		Example: "  farhand screen editor | grep INSERT",
-	}, func(ctx context.Context, c *client.Client, s api.Session) error {
-		var screen strings.Builder
-		_, err := c.Query(ctx, s.Machine, s.ID, protocol.Query{Op: protocol.OpScreen}, &capped{&screen, maxScreenText})
-		if err == nil {
-			_, err = os.Stdout.WriteString(text.Controls(screen.String()))
-		}
-		return err
-	})
-}
-
-// maxScreenText is ample for the largest terminal.
-const maxScreenText = 32 << 20
-
-type capped struct {
-	io.Writer
-	left int
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	if c.left -= len(p); c.left < 0 {
-		return 0, errors.New("the machine sent more than a screen can hold")
-	}
-	return c.Writer.Write(p)
-}
-
-func exportCommand() *cobra.Command {
-	return onSession(&cobra.Command{
-		Use:     "export SESSION",
-		Short:   "Print a session as an asciicast v2 recording",
-		Example: "  farhand export demo > demo.cast && asciinema play demo.cast",
-	}, query(protocol.Query{Op: protocol.OpExport}))
 }
 
 func sendCommand() *cobra.Command {

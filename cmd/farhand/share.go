@@ -55,21 +55,11 @@ Modes:
 }
 
 func shareListCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return listing(&cobra.Command{
 		Use:     "ls",
 		Short:   "List the shares that you made, and those on your machines",
 		Example: "  farhand share ls",
-		Args:    cobra.NoArgs,
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		shares, err := c.Shares(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return cli.List(*asJSON, shares, "nothing is shared", "ID SESSION MACHINE MODE BY WITH EXPIRES", func(s api.Share) []string {
-			return []string{s.ID, s.Session, s.Machine, string(s.Mode), s.By, cmp.Or(s.User, "a link"), cli.When(s.ExpiresAt)}
-		})
+	}, (*client.Client).Shares, "nothing is shared", "ID SESSION MACHINE MODE BY WITH EXPIRES", func(s api.Share) []string {
+		return []string{s.ID, s.Session, s.Machine, string(s.Mode), s.By, cmp.Or(s.User, "a link"), cli.When(s.ExpiresAt)}
 	})
-	return cmd
 }

@@ -2,9 +2,7 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -49,9 +47,9 @@ Roles:
 	flags.StringVar(&req.Machine, "machine", "", "the `NAME` of the machine to enroll")
 	flags.StringVar(&req.User, "user", "", "the `NAME` of the user to log in")
 	flags.StringVar((*string)(&req.Role), "role", "", "the token's `ROLE`")
-	flags.StringSliceVar(&req.Machines, "machines", nil, "limit a login token to these machines")
-	flags.StringVar(&req.Label, "label", "", "a note to show in farhand token ls")
-	flags.StringVar(&req.Code, "code", "", "your second factor, to make an admin")
+	flags.StringSliceVar(&req.Machines, "machines", nil, "limit a login token to the machines with these `NAMES`, separated by commas")
+	flags.StringVar(&req.Label, "label", "", "a `NOTE` to show in farhand token ls")
+	flags.StringVar(&req.Code, "code", "", "the `CODE` from your authenticator, to make an admin")
 	cli.TTLFlag(cmd, &req.TTLSeconds, "how long it lasts, a `DURATION` such as 12h or 30d (default: 1h to enroll, until revoked to log in)")
 	asJSON := cli.JSONFlag(cmd)
 	_ = cmd.RegisterFlagCompletionFunc("role", cobra.FixedCompletions(roleNames, cobra.ShellCompDirectiveNoFileComp))
@@ -85,48 +83,17 @@ Roles:
 	return cmd
 }
 
-// printWord prints something that the relay made, such as a token or a link.
-func printWord(word string) error {
-	if strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		word = fmt.Sprintf("%q", word)
-	}
-	_, err := fmt.Println(word)
-	return err
-}
-
-// askingForCode tries again with a code from the terminal, if the relay wants one.
-func askingForCode(factor *api.Factor, try func() error) error {
-	err := try()
-	if err == nil || !cli.Interactive() || !slices.Contains(protocol.AsError(err).Choices, "totp") {
-		return err
-	}
-	if factor.Code, err = cli.Ask("code from your authenticator:"); err != nil {
-		return err
-	}
-	return try()
-}
-
 func tokenListCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	return listing(&cobra.Command{
 		Use:     "ls",
 		Short:   "List your tokens that still work; an admin sees everybody's",
 		Example: "  farhand token ls --json",
-		Args:    cobra.NoArgs,
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		tokens, err := c.Tokens(cmd.Context())
-		if err != nil {
-			return err
+	}, (*client.Client).Tokens, "no tokens", "ID USER ROLE MACHINES CREATED USED EXPIRES LABEL", func(t api.Token) []string {
+		return []string{
+			t.ID, t.User, cmp.Or(string(t.Role), t.Kind), cmp.Or(t.Machine, strings.Join(t.Machines, ",")),
+			cli.When(t.CreatedAt), cli.When(t.LastUsedAt), cli.When(t.ExpiresAt), t.Label,
 		}
-		return cli.List(*asJSON, tokens, "no tokens", "ID USER ROLE MACHINES CREATED USED EXPIRES LABEL", func(t api.Token) []string {
-			return []string{
-				t.ID, t.User, cmp.Or(string(t.Role), t.Kind), cmp.Or(t.Machine, strings.Join(t.Machines, ",")),
-				cli.When(t.CreatedAt), cli.When(t.LastUsedAt), cli.When(t.ExpiresAt), t.Label,
-			}
-		})
 	})
-	return cmd
 }
 
 // revokeCommand makes a command that ends a token, a device or a share.

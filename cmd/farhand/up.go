@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/farhand/farhand/cmd/farhand/internal/up"
 	"github.com/farhand/farhand/cmd/internal/cli"
-	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 )
 
@@ -137,10 +135,12 @@ func announceUp(ctx context.Context, stack *up.Stack) error {
 }
 
 func mentionLeftovers(ctx context.Context, stack *up.Stack) {
+	if !cli.IsTerminal(os.Stderr) {
+		return
+	}
 	c := client.New(stack.Login)
 	defer c.Close()
-	var sessions []api.Session
-	if cli.IsTerminal(os.Stderr) && c.Do(ctx, http.MethodGet, "/v1/sessions", nil, &sessions) == nil && len(sessions) > 0 {
+	if sessions, _ := c.Sessions(ctx, false); len(sessions) > 0 {
 		cli.Noticef("sessions go on; to get back to them, run farhand up, and beside it: farhand attach")
 	}
 }

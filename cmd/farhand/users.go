@@ -9,25 +9,17 @@ import (
 )
 
 func usersCommand() *cobra.Command {
-	cmd := &cobra.Command{
+	cmd := listing(&cobra.Command{
 		Use:     "users",
 		Short:   "List the relay's users",
 		Long:    "List the relay's users. To add one: farhand token create --user NAME --role ROLE",
 		Example: "  farhand users\n  farhand users role grace admin\n  farhand users rm grace",
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		users, err := c.Users(cmd.Context())
-		if err != nil {
-			return err
+	}, (*client.Client).Users, "no users", "NAME ROLE SIGN-IN CREATED", func(u api.User) []string {
+		method := "token"
+		if u.SSO {
+			method = "sso"
 		}
-		return cli.List(*asJSON, users, "no users", "NAME ROLE SIGN-IN CREATED", func(u api.User) []string {
-			method := "token"
-			if u.SSO {
-				method = "sso"
-			}
-			return []string{u.Name, string(u.Role), method, cli.When(u.CreatedAt)}
-		})
+		return []string{u.Name, string(u.Role), method, cli.When(u.CreatedAt)}
 	})
 	cmd.AddCommand(usersRoleCommand(), usersRemoveCommand())
 	return cmd
@@ -42,7 +34,7 @@ func usersRoleCommand() *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var change api.RoleChange
-	cmd.Flags().StringVar(&change.Code, "code", "", "your second factor, to make an admin")
+	cmd.Flags().StringVar(&change.Code, "code", "", "the `CODE` from your authenticator, to make an admin")
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, args []string) error {
 		change.Role = api.Role(args[1])
 		return askingForCode(&change.Factor, func() error { return c.SetRole(cmd.Context(), args[0], change) })

@@ -39,23 +39,3 @@ func showLoginLink(link api.LoginLink) error {
 	}
 	return printWord(link.URL)
 }
-
-func devicesCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "devices",
-		Short:   "List the browsers in which you are signed in",
-		Example: "  farhand devices\n  farhand devices rm 3kq7wzt2m5xh4bcd",
-	}
-	asJSON := cli.JSONFlag(cmd)
-	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, _ []string) error {
-		devices, err := c.Devices(cmd.Context())
-		if err != nil {
-			return err
-		}
-		return cli.List(*asJSON, devices, "no browser is signed in; get a link with: farhand web", "ID NAME SIGNED-IN USED EXPIRES", func(d api.Device) []string {
-			return []string{d.ID, d.Name, cli.When(d.CreatedAt), cli.When(d.LastUsedAt), cli.When(d.ExpiresAt)}
-		})
-	})
-	cmd.AddCommand(revokeCommand("rm", "browser's sign-in", "farhand devices rm"))
-	return cmd
-}

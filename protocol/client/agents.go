@@ -35,9 +35,8 @@ func (c *Client) StartAgent(ctx context.Context, machine string, request api.Sta
 }
 
 // Conversations lists the past conversations in a project or, if that is empty, in all.
-func (c *Client) Conversations(ctx context.Context, machine, project string) (conversations []api.Conversation, err error) {
-	err = c.Do(ctx, http.MethodGet, machinePath(machine)+"/conversations?project="+url.QueryEscape(project), nil, &conversations)
-	return conversations, err
+func (c *Client) Conversations(ctx context.Context, machine, project string) ([]api.Conversation, error) {
+	return exchange[[]api.Conversation](ctx, c, http.MethodGet, machinePath(machine)+"/conversations?project="+url.QueryEscape(project), nil)
 }
 
 // Prompt queues a turn in an agent's session.
@@ -77,19 +76,13 @@ func (c *Client) Handoff(ctx context.Context, session string) (handoff api.Hando
 }
 
 // Approvals lists what waits for the caller's answer; with all, the latest settled ones too.
-func (c *Client) Approvals(ctx context.Context, all bool) (approvals []api.Approval, err error) {
-	path := "/v1/approvals"
-	if all {
-		path += "?all=1"
-	}
-	err = c.Do(ctx, http.MethodGet, path, nil, &approvals)
-	return approvals, err
+func (c *Client) Approvals(ctx context.Context, all bool) ([]api.Approval, error) {
+	return exchange[[]api.Approval](ctx, c, http.MethodGet, listPath("/v1/approvals", all), nil)
 }
 
 // Approval finds an approval by its id or a unique prefix.
-func (c *Client) Approval(ctx context.Context, ref string) (approval api.Approval, err error) {
-	err = c.Do(ctx, http.MethodGet, "/v1/approvals/"+segment(ref), nil, &approval)
-	return approval, err
+func (c *Client) Approval(ctx context.Context, ref string) (api.Approval, error) {
+	return exchange[api.Approval](ctx, c, http.MethodGet, "/v1/approvals/"+segment(ref), nil)
 }
 
 // Decide answers an approval.

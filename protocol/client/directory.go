@@ -8,21 +8,18 @@ import (
 	"io"
 	"iter"
 	"net/http"
-	"net/url"
 
 	"github.com/farhand/farhand/protocol/api"
 )
 
 // Machines lists the machines that the caller owns or may use.
-func (c *Client) Machines(ctx context.Context) (machines []api.Machine, err error) {
-	err = c.Do(ctx, http.MethodGet, "/v1/machines", nil, &machines)
-	return machines, err
+func (c *Client) Machines(ctx context.Context) ([]api.Machine, error) {
+	return exchange[[]api.Machine](ctx, c, http.MethodGet, "/v1/machines", nil)
 }
 
 // Machine describes one machine.
-func (c *Client) Machine(ctx context.Context, name string) (machine api.Machine, err error) {
-	err = c.Do(ctx, http.MethodGet, machinePath(name), nil, &machine)
-	return machine, err
+func (c *Client) Machine(ctx context.Context, name string) (api.Machine, error) {
+	return exchange[api.Machine](ctx, c, http.MethodGet, machinePath(name), nil)
 }
 
 // RemoveMachine revokes a machine's enrollment and forgets its sessions.
@@ -31,19 +28,13 @@ func (c *Client) RemoveMachine(ctx context.Context, name string) error {
 }
 
 // Sessions lists the sessions that the caller may see, oldest first; with all, ended ones too.
-func (c *Client) Sessions(ctx context.Context, all bool) (sessions []api.Session, err error) {
-	path := "/v1/sessions"
-	if all {
-		path += "?all=1"
-	}
-	err = c.Do(ctx, http.MethodGet, path, nil, &sessions)
-	return sessions, err
+func (c *Client) Sessions(ctx context.Context, all bool) ([]api.Session, error) {
+	return exchange[[]api.Session](ctx, c, http.MethodGet, listPath("/v1/sessions", all), nil)
 }
 
 // Session finds a session by its id, a unique prefix of that, or its name.
-func (c *Client) Session(ctx context.Context, ref string) (session api.Session, err error) {
-	err = c.Do(ctx, http.MethodGet, sessionPath(ref), nil, &session)
-	return session, err
+func (c *Client) Session(ctx context.Context, ref string) (api.Session, error) {
+	return exchange[api.Session](ctx, c, http.MethodGet, sessionPath(ref), nil)
 }
 
 // Events yields changes as they happen, a sync first. The last pair says why the stream ended.
@@ -69,16 +60,4 @@ func (c *Client) Events(ctx context.Context) iter.Seq2[api.Event, error] {
 		}
 		yield(api.Event{}, c.relay.Unreachable(err))
 	}
-}
-
-func machinePath(name string) string { return "/v1/machines/" + segment(name) }
-func sessionPath(ref string) string  { return "/v1/sessions/" + segment(ref) }
-
-// segment makes what a user typed one part of a path. A server would clean
-// away one that is empty or only dots, and so answer another route.
-func segment(typed string) string {
-	if typed == "" || typed == "." || typed == ".." {
-		typed = "'" + typed + "'"
-	}
-	return url.PathEscape(typed)
 }

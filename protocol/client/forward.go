@@ -46,11 +46,6 @@ func (f *Forwarder) Check(ctx context.Context) error {
 	return stream.Close()
 }
 
-// Dial opens one connection to the port.
-func (f *Forwarder) Dial(ctx context.Context) (*link.Stream, error) {
-	return f.openStream(ctx, f.open)
-}
-
 func (f *Forwarder) openStream(ctx context.Context, open protocol.Open) (*link.Stream, error) {
 	mux, err := f.link(ctx)
 	if err != nil {
@@ -93,7 +88,7 @@ func (f *Forwarder) Serve(ctx context.Context, listener *net.TCPListener, failed
 		slots <- struct{}{}
 		connections.Go(func() {
 			defer func() { <-slots }()
-			stream, err := f.Dial(ctx)
+			stream, err := f.openStream(ctx, f.open)
 			if err != nil {
 				if !errors.Is(err, context.Cause(ctx)) {
 					failed(err)

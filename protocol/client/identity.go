@@ -8,11 +8,6 @@ import (
 	"github.com/farhand/farhand/protocol/api"
 )
 
-func exchange[T any](ctx context.Context, c *Client, method, path string, in any) (out T, err error) {
-	err = c.Do(ctx, method, path, in, &out)
-	return out, err
-}
-
 // Me says who the client is logged in as.
 func (c *Client) Me(ctx context.Context) (api.Me, error) {
 	return exchange[api.Me](ctx, c, http.MethodGet, "/v1/me", nil)
@@ -30,7 +25,7 @@ func (c *Client) Tokens(ctx context.Context) ([]api.Token, error) {
 
 // Revoke ends the token, device or share with this id, and cuts its connections.
 func (c *Client) Revoke(ctx context.Context, id string) error {
-	return c.Do(ctx, http.MethodDelete, "/v1/tokens/"+url.PathEscape(id), nil, nil)
+	return c.Do(ctx, http.MethodDelete, "/v1/tokens/"+segment(id), nil, nil)
 }
 
 // Users lists the relay's users.
@@ -40,12 +35,12 @@ func (c *Client) Users(ctx context.Context) ([]api.User, error) {
 
 // SetRole changes a user's role.
 func (c *Client) SetRole(ctx context.Context, user string, change api.RoleChange) error {
-	return c.Do(ctx, http.MethodPatch, "/v1/users/"+url.PathEscape(user), change, nil)
+	return c.Do(ctx, http.MethodPatch, "/v1/users/"+segment(user), change, nil)
 }
 
 // RemoveUser revokes all of a user's tokens, devices and links.
 func (c *Client) RemoveUser(ctx context.Context, user string) error {
-	return c.Do(ctx, http.MethodDelete, "/v1/users/"+url.PathEscape(user), nil, nil)
+	return c.Do(ctx, http.MethodDelete, "/v1/users/"+segment(user), nil, nil)
 }
 
 // LoginLink makes a link that signs one browser in.
@@ -71,4 +66,14 @@ func (c *Client) Shares(ctx context.Context) ([]api.Share, error) {
 // Audit returns a page of the audit log. See api.AuditEvent for the filter's keys.
 func (c *Client) Audit(ctx context.Context, filter url.Values) ([]api.AuditEvent, error) {
 	return exchange[[]api.AuditEvent](ctx, c, http.MethodGet, "/v1/audit?"+filter.Encode(), nil)
+}
+
+// EnrollTOTP makes a new secret. factor is needed if the caller has one already.
+func (c *Client) EnrollTOTP(ctx context.Context, factor api.Factor) (api.TOTPEnrollment, error) {
+	return exchange[api.TOTPEnrollment](ctx, c, http.MethodPost, "/v1/totp", factor)
+}
+
+// ConfirmTOTP puts the new secret in force.
+func (c *Client) ConfirmTOTP(ctx context.Context, code string) error {
+	return c.Do(ctx, http.MethodPost, "/v1/totp/confirm", api.Factor{Code: code}, nil)
 }

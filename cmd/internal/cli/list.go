@@ -70,13 +70,15 @@ func When(t time.Time) string {
 	if d < -time.Second {
 		format, d = "in %d%s", -d
 	}
+	// Rounded, or a link that lasts an hour would expire "in 59m" from the start.
+	in := func(unit time.Duration) time.Duration { return d.Round(unit) / unit }
 	switch {
-	case d < time.Minute:
-		return fmt.Sprintf(format, d/time.Second, "s")
-	case d < time.Hour:
-		return fmt.Sprintf(format, d/time.Minute, "m")
-	case d < 48*time.Hour:
-		return fmt.Sprintf(format, d/time.Hour, "h")
+	case in(time.Second) < 60:
+		return fmt.Sprintf(format, max(in(time.Second), 0), "s")
+	case in(time.Minute) < 60:
+		return fmt.Sprintf(format, in(time.Minute), "m")
+	case in(time.Hour) < 48:
+		return fmt.Sprintf(format, in(time.Hour), "h")
 	}
-	return fmt.Sprintf(format, d/(24*time.Hour), "d")
+	return fmt.Sprintf(format, in(24*time.Hour), "d")
 }

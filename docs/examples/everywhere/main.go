@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"net/http"
 	"os"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 )
 
@@ -30,8 +28,8 @@ func everywhere(ctx context.Context, command []string) error {
 	}
 	defer c.Close()
 
-	var machines []api.Machine
-	if err := c.Do(ctx, http.MethodGet, "/v1/machines", nil, &machines); err != nil {
+	machines, err := c.Machines(ctx)
+	if err != nil {
 		return err
 	}
 	for _, machine := range machines {

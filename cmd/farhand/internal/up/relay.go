@@ -3,7 +3,6 @@ package up
 import (
 	"context"
 	"encoding/json"
-	"net/http"
 	"net/url"
 	"os"
 	"os/user"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/protocol/api"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/link"
@@ -101,7 +99,8 @@ func (s *Stack) logIn(ctx context.Context, address string) error {
 func accepted(ctx context.Context, login link.Relay) bool {
 	c := client.New(login)
 	defer c.Close()
-	return c.Do(ctx, http.MethodGet, "/v1/me", nil, new(api.Me)) == nil
+	_, err := c.Me(ctx)
+	return err == nil
 }
 
 func (s *Stack) newToken(ctx context.Context) (string, error) {

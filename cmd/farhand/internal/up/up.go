@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"slices"
@@ -111,8 +110,8 @@ func (s *Stack) start(ctx context.Context) error {
 }
 
 func localMachine(ctx context.Context, c *client.Client) (*api.Machine, error) {
-	var machines []api.Machine
-	if err := c.Do(ctx, http.MethodGet, "/v1/machines", nil, &machines); err != nil {
+	machines, err := c.Machines(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if i := slices.IndexFunc(machines, func(m api.Machine) bool { return m.Name == cli.LocalMachine }); i >= 0 {
@@ -122,11 +121,11 @@ func localMachine(ctx context.Context, c *client.Client) (*api.Machine, error) {
 }
 
 func enroll(ctx context.Context, c *client.Client) error {
-	var token api.Token
-	if err := c.Do(ctx, http.MethodPost, "/v1/tokens", api.TokenRequest{Machine: cli.LocalMachine}, &token); err != nil {
+	token, err := c.CreateToken(ctx, api.TokenRequest{Machine: cli.LocalMachine})
+	if err != nil {
 		return err
 	}
-	_, err := output(ctx, "farhand-runner", []string{"FARHAND_ENROLL_TOKEN=" + token.Token}, "enroll", "--as", cli.LocalMachine)
+	_, err = output(ctx, "farhand-runner", []string{"FARHAND_ENROLL_TOKEN=" + token.Token}, "enroll", "--as", cli.LocalMachine)
 	return err
 }
 
