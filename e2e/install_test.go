@@ -55,7 +55,7 @@ func TestInstallFromPackages(t *testing.T) {
 
 	for _, prefix := range prefixes {
 		assertWorks(t, filepath.Join(prefix, "bin"))
-		for _, program := range []string{"farhand", "farhand-agent", "farhand-relay", "farhand-runner"} {
+		for _, program := range harness.Programs {
 			assert.Contains(t, buildStep(t, prefix, "bin/"+program+" --version"), "v1.2.3-rc.1")
 			assert.FileExists(t, filepath.Join(prefix, "share", "man", "man1", program+".1.gz"))
 			buildStep(t, prefix, "bash -n share/bash-completion/completions/"+program)

@@ -18,10 +18,15 @@ import (
 // SystemPath is the PATH of every program that the harness starts.
 const SystemPath = "/usr/local/bin:/usr/bin:/bin"
 
+// Programs are the four that Farhand consists of.
+var Programs = []string{"farhand", "farhand-agent", "farhand-relay", "farhand-runner"}
+
 // build makes the programs as make build does, so that it finds them made.
 var build = sync.OnceValue(func() error {
-	cmd := exec.Command("go", "build", "-trimpath", "-o", "bin/",
-		"./cmd/farhand", "./cmd/farhand-agent", "./cmd/farhand-relay", "./cmd/farhand-runner")
+	cmd := exec.Command("go", "build", "-trimpath", "-o", "bin/")
+	for _, program := range Programs {
+		cmd.Args = append(cmd.Args, "./cmd/"+program)
+	}
 	cmd.Dir, cmd.Env = testkit.Root(), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("build the programs: %w\n%s", err, out)
