@@ -16,6 +16,7 @@ import (
 	"github.com/farhand/farhand/e2e/internal/faultproxy"
 	"github.com/farhand/farhand/e2e/internal/harness"
 	"github.com/farhand/farhand/e2e/testkit"
+	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/transfer"
 )
@@ -93,14 +94,14 @@ func TestCopy(t *testing.T) {
 	})
 
 	t.Run("a cut copy goes on by itself", func(t *testing.T) {
-		content := make([]byte, 32<<20)
+		content := make([]byte, 4*protocol.MaxWindow)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 		require.NoError(t, os.WriteFile(local+"/big", content, 0o600))
 		c := user.Client(t)
 		cutHalfway := func(final string) client.CopyOptions {
 			cut := false
 			return client.CopyOptions{OnProgress: func(p transfer.Progress) {
-				if !cut && p.Bytes >= 16<<20 { // more than a window from either end
+				if !cut && p.Bytes >= 2*protocol.MaxWindow { // more than a window from either end
 					cut = true
 					network.Cut()
 					require.NoFileExists(t, final)

@@ -153,7 +153,7 @@ func TestFromEnrollingToLeaving(t *testing.T) {
 		harness.Run(t, send) // the link may be changing over, so the session's end is what counts
 		return !strings.Contains(a.runner("status").Stdout, id)
 	})
-	assert.Equal(t, 9, alice.Run(t, "wait", id).Status)
+	testkit.Eventually(t, "the relay to learn its status", func() bool { return alice.Run(t, "wait", id).Status == 9 })
 
 	assertEnds(t, a.runner("unenroll"), 1, "name the one to leave")
 	second.Stop(t)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -38,6 +39,11 @@ func TestEachPageGetsItsOwnNonce(t *testing.T) {
 		return found[1]
 	}
 	require.NotEqual(t, nonce(), nonce())
+}
+
+func TestNoPageRunsForeignCodeOrSitsInAFrame(t *testing.T) {
+	policy := strings.Split(request(newHandler(testBundle), "GET", "/", "").Header().Get("Content-Security-Policy"), "; ")
+	require.Subset(t, policy, []string{"default-src 'none'", "script-src 'self'", "img-src 'self' data:", "base-uri 'none'", "frame-ancestors 'none'"})
 }
 
 func TestWithoutABundleThePageSaysHowToGetOne(t *testing.T) {

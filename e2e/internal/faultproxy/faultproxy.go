@@ -12,13 +12,13 @@ import (
 // Proxy passes connections on to one address.
 type Proxy struct {
 	listener net.Listener
+	target   string
 	running  sync.WaitGroup
 	rate     atomic.Int64
 	passed   atomic.Int64
 
 	mu       sync.Mutex
 	changed  sync.Cond
-	target   string
 	flows    map[*flow]struct{}
 	stalled  bool
 	refusals int
@@ -27,7 +27,7 @@ type Proxy struct {
 
 // flow is one connection through the proxy.
 type flow struct {
-	near, far net.Conn
+	near, far net.Conn // far is nil while it is dialled
 	swallowed bool
 }
 
@@ -53,15 +53,14 @@ func New(t testing.TB, target string) *Proxy {
 // Addr is the proxy's host and port.
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
-// Retarget sends new connections elsewhere.
-func (p *Proxy) Retarget(target string) { p.change(func() { p.target = target }) }
-
 // Cut closes every connection, and what is under way is lost.
 func (p *Proxy) Cut() {
 	p.change(func() {
 		for f := range p.flows {
 			f.near.Close()
-			f.far.Close()
+			if f.far != nil {
+				f.far.Close()
+			}
 		}
 	})
 }
@@ -124,28 +123,23 @@ func (p *Proxy) accept() {
 
 func (p *Proxy) serve(near net.Conn) {
 	defer near.Close()
-	p.mu.Lock()
-	target, refused := p.target, p.refusals > 0
-	p.refusals = max(p.refusals-1, 0)
-	p.mu.Unlock()
+	// Admitting and listing are one step, or a connection could slip past a Refuse and a Cut.
+	f, refused := &flow{near: near}, false
+	p.change(func() {
+		refused = p.closed || p.refusals > 0
+		p.refusals = max(p.refusals-1, 0)
+		p.flows[f] = struct{}{}
+	})
+	defer p.change(func() { delete(p.flows, f) })
 	if refused {
 		return
 	}
-	far, err := net.Dial("tcp", target)
+	far, err := net.Dial("tcp", p.target)
 	if err != nil {
 		return
 	}
 	defer far.Close()
-
-	f := &flow{near: near, far: far}
-	p.mu.Lock()
-	closed := p.closed
-	p.flows[f] = struct{}{}
-	p.mu.Unlock()
-	defer p.change(func() { delete(p.flows, f) })
-	if closed {
-		return
-	}
+	p.change(func() { f.far = far })
 	var back sync.WaitGroup
 	back.Go(func() { p.pass(f, near, far) })
 	p.pass(f, far, near)

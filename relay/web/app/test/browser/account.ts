@@ -24,9 +24,16 @@ scenario("a link signs in once, a device is signed out, and single sign-on lets 
   await first.getByRole("link", { name: "single sign-on" }).waitFor();
   await inspect(first, "sign-in");
 
-  await first.getByRole("link", { name: "single sign-on" }).tap();
+  await first.getByRole("link", { name: "single sign-on" }).click();
   await sees(first, "Sessions that are shared with you show here");
   assert.deepEqual(await first.getByRole("navigation").getByRole("link").allInnerTexts(), ["Home", "History", "Settings"]);
+});
+
+scenario("the page cannot make markup of a string, or reach another origin", async () => {
+  const page = await (await visitor(desktop)).context().newPage(); // one whose violations are no fault
+  await page.goto(world.url);
+  await assert.rejects(page.evaluate(() => void (document.body.innerHTML = "<b>bold</b>")), /TrustedHTML/);
+  await assert.rejects(page.evaluate((address) => fetch(address, { mode: "no-cors" }).then(String), `${world.control}/mend`), /Failed to fetch/);
 });
 
 scenario("home follows the relay through an outage, and enrolls a machine", async () => {

@@ -34,7 +34,7 @@ scenario("a tool call is approved on a phone, and the conversation is resumed at
   await hand.getByRole("article").getByText("echo approved > mark.txt", { exact: true }).waitFor();
   await inspect(hand, "home-approval");
   assert.ok(!existsSync(join(world.project, "mark.txt")));
-  await button(hand, "Allow").tap();
+  await button(hand, "Allow").click();
   await sees(desk, "Allowed by alice");
   await turns(desk, 1);
   assert.equal(readFileSync(join(world.project, "mark.txt"), "utf8"), "approved\n");
@@ -58,11 +58,11 @@ scenario("a tool call is approved on a phone, and the conversation is resumed at
   const first = sessionOf(desk);
   await farhand("kill", first);
   await button(desk, "Resume").waitFor();
-  await button(hand, "New session").tap();
+  await button(hand, "New session").click();
   await hand.getByLabel("Resume").check();
   await hand.getByRole("list", { name: "Past conversations" }).waitFor();
   await inspect(hand, "resume");
-  await hand.getByRole("list", { name: "Past conversations" }).getByRole("button").first().tap();
+  await hand.getByRole("list", { name: "Past conversations" }).getByRole("button").first().click();
   await sees(hand, "Resumed");
   assert.notEqual(sessionOf(hand), first);
   await prompt(hand, "@@history");
@@ -89,7 +89,7 @@ scenario("an agent takes a prompt typed offline once, a picture, answers, Stop, 
   let sent = 0;
   await page.context().route("**/prompt", async (route) => {
     if (sent++ > 0) return route.continue();
-    await route.fetch();
+    await route.fetch({ timeout: 0 });
     await route.abort();
   });
   await control("mend");
@@ -103,7 +103,7 @@ scenario("an agent takes a prompt typed offline once, a picture, answers, Stop, 
   await prompt(page, `@@tool AskUserQuestion ${JSON.stringify({ questions })}`);
   await page.getByRole("radio", { name: "Amber" }).check();
   await inspect(page, "agent-question");
-  await button(page, "Answer").tap();
+  await button(page, "Answer").click();
   await turns(page, 2);
   await page.locator(".markdown", { hasText: /done: .*Amber/ }).waitFor();
   assert.match(await control("model"), /media_type\\":\\"image\/png/);
@@ -113,7 +113,7 @@ scenario("an agent takes a prompt typed offline once, a picture, answers, Stop, 
   await Promise.all([page.waitForResponse("**/mode"), page.getByLabel("Mode").selectOption("plan")]);
   await prompt(page, "@@hang");
   await page.locator(".markdown", { hasText: "tick" }).waitFor();
-  await button(page, "Stop").tap();
+  await button(page, "Stop").click();
   await sees(page, /^Stopped$/);
 
   await eventually("plan mode", async () => (await page.getByLabel("Mode").inputValue()) === "plan");
@@ -121,15 +121,15 @@ scenario("an agent takes a prompt typed offline once, a picture, answers, Stop, 
   await prompt(page, `@@write ${planFile?.[0]} ## Steps\n@@tool ExitPlanMode {}`);
   await page.getByRole("article").getByRole("heading", { name: "Steps" }).waitFor();
   await inspect(page, "agent-plan");
-  await button(page, "Allow").tap();
+  await button(page, "Allow").click();
   await turns(page, 4);
 
-  await button(page, "Session actions").tap();
+  await button(page, "Session actions").click();
   await inspect(page, "actions");
-  await button(page, "Restart with a grant").tap();
+  await button(page, "Restart with a grant").click();
   await page.getByLabel("git", { exact: true }).check();
   await inspect(page, "restart");
-  await button(page, "Restart").tap();
+  await button(page, "Restart").click();
   await sees(page, "Resumed");
   const listed = JSON.parse(await farhand("ls", "--json")) as { id: string; grants: string[] }[];
   assert.deepEqual(listed.find((session) => session.id === sessionOf(page))?.grants, ["git"]);

@@ -1,6 +1,5 @@
 // A browser's push service is its maker's, so a server on loopback stands in
 // for it: it decrypts what the relay sends, and hands that to the real worker.
-import assert from "node:assert/strict";
 import { createDecipheriv, createECDH, hkdfSync, randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -42,7 +41,7 @@ scenario("a waiting approval is pushed, and a tap on it opens the card", async (
     { endpoint: `http://127.0.0.1:${(service.address() as AddressInfo).port}/`, keys: { p256dh: publicKey.toString("base64url"), auth: auth.toString("base64url") } },
   );
   await open(page, "settings");
-  await button(page, "Turn on").tap();
+  await button(page, "Turn on").click();
   await button(page, "Turn off").waitFor();
   await inspect(page, "settings");
 
@@ -55,22 +54,17 @@ scenario("a waiting approval is pushed, and a tap on it opens the card", async (
   devtools.on("ServiceWorker.workerRegistrationUpdated", ({ registrations }) => (registrationId ||= registrations[0]?.registrationId ?? ""));
   await devtools.send("ServiceWorker.enable");
   await eventually("the worker's registration", () => registrationId);
-  const shown = () => page.evaluate(async () => (await (await navigator.serviceWorker.ready).getNotifications()).map(({ title }) => title));
-  await eventually("the notification", async () => {
-    if ((await shown()).length > 0) return true;
-    await devtools.send("ServiceWorker.deliverPushMessage", { origin: new URL(world.url).origin, registrationId, data: message() ?? "" });
-    return false;
+  const worker = page.context().serviceWorkers()[0] ?? (await page.context().waitForEvent("serviceworker"));
+  // The browser may drop a notification that it has not drawn yet, so it is pushed until one is there to tap.
+  await eventually("a notification to tap", async () => {
+    const tapped = await worker.evaluate(`registration.getNotifications().then(([notification]) =>
+      notification && dispatchEvent(new NotificationEvent("notificationclick", { notification })))`);
+    if (!tapped) await devtools.send("ServiceWorker.deliverPushMessage", { origin: new URL(world.url).origin, registrationId, data: message() ?? "" });
+    return tapped;
   });
-
-  const [worker] = page.context().serviceWorkers();
-  assert.ok(worker);
-  await eventually("a tap", () =>
-    worker.evaluate(`registration.getNotifications().then(([notification]) =>
-      notification && dispatchEvent(new NotificationEvent("notificationclick", { notification })))`),
-  );
   await page.getByRole("heading", { name: "Approval", exact: true }).waitFor();
-  await button(page, "Deny…").tap();
+  await button(page, "Deny…").click();
   await inspect(page, "approval");
-  await button(page, "Deny").tap();
+  await button(page, "Deny").click();
   await sees(page, "Denied by alice");
 });

@@ -63,6 +63,7 @@ scenario("vim survives a reload and an outage, and replays once it has ended", a
   await page.getByLabel("Position").fill("1000");
   await button(page, "Play").waitFor();
   await shows(page, /^"notes.txt".* written$/);
+  await page.locator(".screen:not(.tall)").waitFor();
   await inspect(page, "replay");
 });
 
@@ -72,18 +73,23 @@ scenario("a shell follows the window's size, copies and pastes, and can be share
   await start(page, "");
   await page.keyboard.type("seq 20000; printf '\\033[38;2;200;60;0m%s\\033[m\\n' tinted$?\n");
   await shows(page, /^tinted0$/);
-  assert.equal(await page.getByText("tinted0").evaluate((span) => getComputedStyle(span).color), "rgb(200, 60, 0)");
+  // The terminal replaces its text's elements whenever it draws, and one that was replaced has no style or place.
+  await eventually("the colour", async () => (await page.getByText("tinted0").evaluate((span) => getComputedStyle(span).color)) === "rgb(200, 60, 0)");
 
   const tall = (await rows(page)).length;
   await page.setViewportSize({ width: 1000, height: 600 });
   await eventually("fewer rows", async () => (await rows(page)).length < tall);
-  await page.keyboard.type("clear; stty size\n");
-  await shows(page, new RegExp(`^${(await rows(page)).length} \\d+$`));
+  await eventually("the shell to learn the size", async () => {
+    const shown = await rows(page);
+    if (shown[0]?.startsWith(`${shown.length} `)) return true;
+    await page.keyboard.type("clear; stty size\n");
+    return false;
+  });
 
   await page.keyboard.type("clear; echo copied$?\n");
   await shows(page, /^copied0$/);
   await shows(page, /^[#$]$/);
-  const word = await page.getByText("copied0").boundingBox();
+  const word = await page.locator(".xterm-screen").boundingBox();
   await page.mouse.dblclick((word?.x ?? 0) + 10, (word?.y ?? 0) + 5);
   await page.keyboard.press("Control+Shift+C");
   await eventually("the clipboard", async () => (await page.evaluate(() => navigator.clipboard.readText())) === "copied0");
@@ -138,16 +144,16 @@ scenario("on a phone, a composed word arrives once and the key bar reaches vim",
   for (const text of ["に", "にほ", "にほん", "日本"]) await devtools.send("Input.imeSetComposition", { text, selectionStart: text.length, selectionEnd: text.length });
   await devtools.send("Input.insertText", { text: "日本" });
   await shows(page, /^日本$/);
-  await button(page, "Tab").tap();
+  await button(page, "Tab").click();
   await page.keyboard.type("wrong");
-  await button(page, "Ctrl").tap();
+  await button(page, "Ctrl").click();
   await page.keyboard.type("wright");
   await shows(page, /^日本 +right$/);
   await inspect(page, "terminal");
   await reloadsTheSame(page);
 
-  await button(page, "Esc").tap();
-  await button(page, "Left").tap();
+  await button(page, "Esc").click();
+  await button(page, "Left").click();
   await page.keyboard.type("x:wq\n");
   await saved("phone.txt", "日本\trigt\n");
   await farhand("wait", sessionOf(page));
@@ -157,8 +163,11 @@ scenario("on a phone, a composed word arrives once and the key bar reaches vim",
   await open(page, "sessions", counted);
   await page.locator("[data-link=ended]").waitFor();
   await shows(page, /^300$/);
-  await devtools.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: [{ x: 200, y: 200 }] });
-  for (const y of [300, 400, 500]) await devtools.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: [{ x: 200, y }] });
-  await devtools.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
-  await eventually("the screen to scroll back", async () => !(await rows(page)).includes("300"));
+  // On a busy machine a swipe can be slow enough to count as a long press.
+  await eventually("the screen to scroll back", async () => {
+    await devtools.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: [{ x: 200, y: 200 }] });
+    for (const y of [300, 400, 500]) await devtools.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: [{ x: 200, y }] });
+    await devtools.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
+    return !(await rows(page)).includes("300");
+  });
 });

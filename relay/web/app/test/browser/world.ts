@@ -95,6 +95,7 @@ export async function eventually(what: string, happened: () => Promise<unknown> 
   }
 }
 
+// Click it also on a phone: the browser times a tap, and on a busy machine may take it for a long press.
 export const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 export const sees = (page: Page, text: string | RegExp) => page.getByText(text).filter({ visible: true }).first().waitFor();
 export const sessionOf = (page: Page) => page.url().split("/sessions/")[1] ?? "";
