@@ -191,9 +191,11 @@ export interface Proposal {
   id: string;
   state: "planning" | "planned" | "refused" | "running" | "done" | "failed" | "rejected" | "expired";
   machine: string;
-  project: string;
+  /** Missing until the machine has chosen it, if the proposer named none. */
+  project?: string;
   agent: string;
   grants: string[] | null;
+  standing_grants?: string[];
   deletions?: string[];
   proposer: string;
   created_at: string;

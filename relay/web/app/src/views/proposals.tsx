@@ -2,7 +2,7 @@ import { useCallback, useState } from "preact/hooks";
 import { get, path, post } from "../api/http";
 import type { PlanVersion, Proposal } from "../api/types";
 import { href } from "../router";
-import { machines, proposals, syncs } from "../state/live";
+import { proposals, syncs } from "../state/live";
 import { type DiffLine, compareLines } from "../text/diff";
 import { sentence } from "../text/format";
 import { oneLine } from "../text/visible";
@@ -70,10 +70,9 @@ export function ProposalPage({ id }: { id: string }) {
 }
 
 function Review({ proposal, changed }: { proposal: Proposal; changed: () => void }) {
-  const { id, state, machine, project, agent, proposer, session, reason, decided_by: decidedBy } = proposal;
+  const { id, state, machine, project = "", agent, proposer, session, reason, decided_by: decidedBy, standing_grants: standing } = proposal;
   const act = (verb: string, body?: object) => post(path`proposals/${id}/${verb}`, body).then(changed);
   const open = state === "planning" || state === "planned" || state === "refused";
-  const standing = machines.value.get(machine)?.standing_grants;
   const reject = (
     <Confirm title="Reject this proposal?" verb="Reject" work={() => act("reject")}>
       <p>Nothing runs. {proposer} learns that it was rejected, and no more.</p>
