@@ -23,8 +23,8 @@ export function App() {
   return (
     <>
       <Screen />
-      {me.value && dialog.value}
-      <Toasts />
+      {/* A dialog covers all else, so it shows the toasts itself. */}
+      {(me.value && dialog.value) || <Toasts />}
     </>
   );
 }

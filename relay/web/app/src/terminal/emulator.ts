@@ -9,6 +9,7 @@ import { safeLink } from "../text/visible";
 import { type Size, maxTerminalSide } from "../wire/frames";
 import { scrollByTouch } from "./touch";
 
+const smallestFont = 9;
 const colors = ["black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"];
 
 function palette(normal: string, bright: string): ITheme {
@@ -44,11 +45,13 @@ export interface Emulator {
   dispose(): void;
 }
 
-export function createEmulator(element: HTMLElement, options: ITerminalOptions): Emulator {
+/** With `shrinks`, the letters get smaller until the whole screen is in view, for as long as they can be read. */
+export function createEmulator(element: HTMLElement, { shrinks, ...options }: ITerminalOptions & { shrinks?: boolean }): Emulator {
+  const fontSize = innerWidth < 768 ? 12 : 14;
   const terminal = new Terminal({
     allowProposedApi: true, // for the table of character widths
     fontFamily: getComputedStyle(element).getPropertyValue("--mono"),
-    fontSize: innerWidth < 768 ? 12 : 14,
+    fontSize,
     lineHeight: 1.1,
     scrollback: 10_000,
     minimumContrastRatio: 3,
@@ -72,15 +75,26 @@ export function createEmulator(element: HTMLElement, options: ITerminalOptions):
     const { cols = 80, rows = 24 } = fit.proposeDimensions() ?? {};
     return { cols: Math.min(cols || 80, maxTerminalSide), rows: Math.min(rows || 24, maxTerminalSide) };
   };
+  const shrinkToFit = () => {
+    for (let size = fontSize; size >= smallestFont; size--) {
+      terminal.options.fontSize = size;
+      const { cols, rows } = fittingSize();
+      if (cols >= terminal.cols && rows >= terminal.rows) return;
+    }
+  };
+  let disposed = false;
   return {
     terminal,
     fittingSize,
     resize: ({ cols, rows }) =>
       terminal.write("", () => {
+        if (disposed) return;
         terminal.resize(cols, rows);
+        if (shrinks) shrinkToFit();
         element.classList.toggle("tall", rows > fittingSize().rows);
       }),
     dispose() {
+      disposed = true;
       stopFollowing();
       terminal.dispose();
     },

@@ -63,7 +63,7 @@ function Player({ cast, onClose }: { cast: Cast; onClose: () => void }) {
 
   useEffect(() => {
     if (!screen.current) return;
-    const emulator = createEmulator(screen.current, { disableStdin: true });
+    const emulator = createEmulator(screen.current, { disableStdin: true, shrinks: true });
     projector.current = new Projector(emulator, cast);
     return emulator.dispose;
   }, [cast]);

@@ -6,7 +6,9 @@ const units: [suffix: string, seconds: number][] = [
 
 /** "5m ago" or "in 23h". */
 export function relativeTime(time: number, now: number): string {
-  const seconds = Math.abs(time - now) / 1000;
+  const exact = Math.abs(time - now) / 1000;
+  // With a margin, or a link that lasts an hour would expire "in 59m" from the start.
+  const seconds = time > now ? exact * 1.01 : exact;
   const unit = units.find(([, size]) => seconds >= size);
   if (!unit) return time > now + 15_000 ? "in under a minute" : "just now";
   const span = `${Math.floor(seconds / unit[1])}${unit[0]}`;

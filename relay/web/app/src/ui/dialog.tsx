@@ -4,7 +4,7 @@ import { useId, useLayoutEffect, useRef } from "preact/hooks";
 import { Button, Form } from "./controls";
 import { useAction } from "./hooks";
 import { Icon, type IconName } from "./icon";
-import { Failure } from "./states";
+import { Failure, Toasts } from "./states";
 
 /** The one open dialog. The app's frame draws it. */
 export const dialog = signal<VNode | undefined>(undefined);
@@ -48,6 +48,7 @@ export function Dialog({ title, children }: { title: string; children: Component
         </div>
         {children}
       </div>
+      <Toasts />
     </dialog>
   );
 }

@@ -99,7 +99,7 @@ export function Redeem({ kind, secret }: { kind: "login" | "share"; secret: stri
   const advice = kind === "login" ? "A sign-in link works once. Run farhand web for a new one." : "Ask whoever shared it for a new one.";
   const temporary = error instanceof ApiError && error.temporary;
   return (
-    <Door title="This link did not work" subtitle={temporary ? undefined : advice}>
+    <Door title="This link did not work" subtitle={temporary || (error instanceof ApiError && error.hint) ? undefined : advice}>
       <Failure error={error} />
       {temporary && <Button onClick={reload}>Try again</Button>}
       <a class="button" href={href()}>

@@ -50,7 +50,7 @@ test("comparing plans marks the lines that differ, repeats included", () => {
 });
 
 test("times and money read well", () => {
-  assert.deepEqual([-30e3, -90e3, 7300e3, -3 * 86_400e3].map((time) => relativeTime(time, 0)), ["just now", "1m ago", "in 2h", "3d ago"]);
+  assert.deepEqual([-30e3, -90e3, 3595e3, 7300e3, -3 * 86_400e3].map((time) => relativeTime(time, 0)), ["just now", "1m ago", "in 1h", "in 2h", "3d ago"]);
   assert.deepEqual([5, 65, 3725].map(clock), ["0:05", "1:05", "1:02:05"]);
   assert.deepEqual([0, 0.004, 1.239].map(dollars), ["$0.00", "<$0.01", "$1.24"]);
 });
