@@ -10,11 +10,14 @@
 //
 //	client      Open; after Opened, Data, End, Resize, Signal and Ack
 //	holder      Opened, then Data, Gap, Resize, Notice, State and Ack, then Exit
+//	runner      Yield, to whichever of the two sends bulk
 //	either      Close
 //
 // A query, copy or forward is Open, Opened, a byte stream each way (Data, Ack,
 // End) and Close. Unknown frame types and fields are skipped.
 package protocol
+
+import "time"
 
 // Type says what a frame's body is.
 type Type uint8
@@ -38,6 +41,7 @@ const (
 	TypeNotice  Type = 15
 	TypeState   Type = 16
 	TypeExit    Type = 17
+	TypeYield   Type = 18
 )
 
 // Message is the body of a frame.
@@ -169,6 +173,13 @@ type Exit struct {
 	Error    *Error `msgpack:"error,omitempty"` // it never started, or was lost
 }
 
+// Yield tells a sender of bulk that somebody is typing on the machine. For
+// YieldTime it should keep no more under way than just fills the link.
+type Yield struct{}
+
+// YieldTime is how long a Yield holds.
+const YieldTime = time.Second
+
 func (Data) Type() Type    { return TypeData }
 func (Ack) Type() Type     { return TypeAck }
 func (Hello) Type() Type   { return TypeHello }
@@ -186,3 +197,4 @@ func (Gap) Type() Type     { return TypeGap }
 func (Notice) Type() Type  { return TypeNotice }
 func (State) Type() Type   { return TypeState }
 func (Exit) Type() Type    { return TypeExit }
+func (Yield) Type() Type   { return TypeYield }

@@ -6,16 +6,12 @@ import (
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/internal/files"
 	"github.com/farhand/farhand/runner/internal/journal"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/session"
 )
 
 // maxCopies bounds the boxes that copies hold at once.
 const maxCopies = 32
-
-// RunIfCopier carries out a copy and exits, if this process was started in a
-// box for that. Otherwise it returns at once.
-func RunIfCopier() { files.Init() }
 
 // connectCopy checks a copy against the policy, and serves it.
 func (r *runner) connectCopy(req *request) (*link.Link, error) {

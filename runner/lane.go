@@ -8,7 +8,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/runner/session"
+	"github.com/farhand/farhand/runner/internal/session"
 )
 
 const (
@@ -34,11 +34,12 @@ type lane struct {
 
 // channel is one channel of a lane. The lane's lock guards it.
 type channel struct {
-	number uint32
-	cancel context.CancelFunc
-	inner  *link.Link // to whatever serves it; nil until the Open is admitted
-	early  []protocol.Frame
-	size   int // of early
+	number  uint32
+	cancel  context.CancelFunc
+	inner   *link.Link // to whatever serves it; nil until the Open is admitted
+	early   []protocol.Frame
+	size    int // of early
+	traffic traffic
 }
 
 // run returns why the link has ended.
@@ -109,6 +110,9 @@ func (ln *lane) pass(f protocol.Frame) {
 		c.early, c.size = append(c.early, kept), c.size+f.Size()+128
 	default:
 		_ = c.inner.Forward(session.Channel, f) // a dead holder shows in serve
+		if c.traffic.inbound(f) {
+			_ = ln.link.Send(c.number, protocol.Yield{})
+		}
 	}
 	if f.Type == protocol.TypeClose {
 		// Whatever serves the channel reads up to the Close, and then ends the inner link.
@@ -162,6 +166,7 @@ func (ln *lane) carry(ctx context.Context, c *channel, req *request, inner *link
 	broken := protocol.Errorf(protocol.CodeUnavailable, "the runner's connection to the session broke")
 
 	_ = inner.Send(session.Channel, req.Open)
+	c.traffic = traffic{typing: &ln.relay.runner.typing, terminal: req.Kind == protocol.KindAttach && req.entry.terminal}
 	ln.mu.Lock()
 	for _, f := range c.early {
 		_ = inner.Forward(session.Channel, f)
@@ -195,6 +200,9 @@ func (ln *lane) carry(ctx context.Context, c *channel, req *request, inner *link
 		}
 		if ln.link.WaitRoom(ctx) != nil || ln.link.Forward(c.number, f) != nil {
 			return broken
+		}
+		if c.traffic.outbound(f) {
+			_ = inner.Send(session.Channel, protocol.Yield{})
 		}
 	}
 }

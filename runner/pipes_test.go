@@ -17,7 +17,7 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/runner/session"
+	"github.com/farhand/farhand/runner/internal/session"
 )
 
 const smallLog = "[limits]\nlog = \"64KiB\"\n"

@@ -10,8 +10,8 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/runner/internal/journal"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/session"
 )
 
 // request is an Open and where it came from.

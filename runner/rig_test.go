@@ -23,14 +23,12 @@ import (
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/sandbox"
-	"github.com/farhand/farhand/runner/session"
 )
 
 func TestMain(m *testing.M) {
-	sandbox.Init()
-	session.RunIfHolder()
+	runner.RunIfHelper()
 	os.Setenv("GORACE", "atexit_sleep_ms=0") // for the holders, which are this program too
 	testkit.MainWithoutLeaks(m)
 }

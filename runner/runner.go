@@ -17,8 +17,11 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/runner/enrollment"
+	"github.com/farhand/farhand/runner/internal/files"
 	"github.com/farhand/farhand/runner/internal/journal"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
+	"github.com/farhand/farhand/runner/sandbox"
 )
 
 // upkeepPeriod is how soon the runner notices a policy edited by hand, or a session that has expired.
@@ -37,6 +40,7 @@ type runner struct {
 	log     *slog.Logger
 	journal journal.File
 	copies  atomic.Int32 // under way
+	typing  typing
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -55,6 +59,14 @@ type runner struct {
 	stoppers []net.Conn // wait to hear that another runner can start
 }
 
+// RunIfHelper does a helper's work and exits, if the runner started this process
+// as one. A program that calls Run must call it first thing in main.
+func RunIfHelper() {
+	sandbox.Init()
+	session.RunIfHolder()
+	files.Init()
+}
+
 // JournalPath is the file in which the machine records what it ran and refused, as JSON lines.
 func JournalPath(dirs enrollment.Dirs) string { return filepath.Join(dirs.State, "journal.jsonl") }
 
@@ -62,7 +74,7 @@ func sessionsDir(dirs enrollment.Dirs) string { return filepath.Join(dirs.State,
 
 // Run serves until ctx ends or Stop is called, and then returns nil. It fails
 // if no relay is left that knows this machine. The program must have called
-// session.RunIfHolder, sandbox.Init and RunIfCopier.
+// RunIfHelper.
 func Run(ctx context.Context, config Config) error {
 	if config.Host == nil {
 		host, err := policy.ThisHost()
@@ -73,7 +85,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	r := &runner{
 		dirs: config.Dirs, host: *config.Host, log: cmp.Or(config.Logger, slog.Default()),
-		journal: journal.File(JournalPath(config.Dirs)), prune: make(chan struct{}, 1),
+		journal: journal.File(JournalPath(config.Dirs)), prune: make(chan struct{}, 1), typing: typing{epoch: time.Now()},
 		relays: map[string]*relay{}, sessions: map[string]*entry{}, live: map[*entry]struct{}{},
 	}
 	if err := os.MkdirAll(sessionsDir(r.dirs), 0o700); err != nil {

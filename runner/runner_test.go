@@ -16,7 +16,7 @@ import (
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
 	"github.com/farhand/farhand/runner"
-	"github.com/farhand/farhand/runner/session"
+	"github.com/farhand/farhand/runner/internal/session"
 )
 
 func requireCode(t *testing.T, code protocol.Code, err error) {

@@ -12,7 +12,7 @@ import (
 	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/internal/journal"
-	"github.com/farhand/farhand/runner/session"
+	"github.com/farhand/farhand/runner/internal/session"
 )
 
 // entry is the little that the runner remembers of a session. The runner's lock guards it.
@@ -22,6 +22,7 @@ type entry struct {
 
 	// These are closed in this order. What stands above known is fixed from then on.
 	enrollment, user string
+	terminal         bool
 	abandoned        bool          // nothing ran, and the entry is gone
 	known            chan struct{} // the session has a record, or is abandoned
 	ended            chan struct{}
@@ -232,6 +233,7 @@ func (r *runner) update(e *entry, u session.Update) {
 	info := &u.Record.Session
 	if !isClosed(e.known) {
 		e.enrollment, e.user, e.name = u.Record.Enrollment, info.User, info.Name
+		e.terminal = info.Mode == protocol.ModePTY
 		r.live[e] = struct{}{}
 		defer close(e.known) // the relay hears of a session before its client does
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/runner/internal/journal"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/session"
 )
 
 // approvalLife is how long a session waits for its grants to be approved.

@@ -10,8 +10,8 @@ import (
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
+	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/screen"
-	"github.com/farhand/farhand/runner/session"
 )
 
 func display(id string, write bool, cols, rows int) client.Options {

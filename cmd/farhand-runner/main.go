@@ -11,15 +11,10 @@ import (
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/sandbox"
-	"github.com/farhand/farhand/runner/session"
 )
 
 func main() {
-	// Every session starts this program twice more, so those two come before all else.
-	sandbox.Init()
-	session.RunIfHolder()
-	runner.RunIfCopier()
+	runner.RunIfHelper()
 
 	root := &cobra.Command{
 		Use:   "farhand-runner",

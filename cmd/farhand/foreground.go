@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -37,6 +38,9 @@ func (f *foreground) run(ctx context.Context, c *client.Client, machine string, 
 	if f.pty && cli.IsTerminal(os.Stdout) {
 		f.display = &display{out: options.Stdout}
 		options.Stdout, options.Attach.Display, options.Redraw = f.display, true, true
+	}
+	if f.pty {
+		runtime.GOMAXPROCS(1) // an echo is passed between goroutines, which would wake a second thread
 	}
 	signal.Ignore(syscall.SIGPIPE) // a closed stdout is then an error, which the command is to get
 	a, err := c.Attach(ctx, machine, options)

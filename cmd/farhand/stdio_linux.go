@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -27,21 +28,18 @@ func quickWriter(f *os.File) io.Writer {
 	return f
 }
 
-// prepare widens a pipe. A pty it opens anew, since the description that this
-// process shares with its shell must not be made non-blocking.
-func prepare(f *os.File, access int) *polledTerminal {
-	const pipeSize, ptyMajor = 1 << 20, 136
-	var stat unix.Stat_t
-	if unix.Fstat(int(f.Fd()), &stat) != nil {
-		return nil
-	}
-	if stat.Mode&unix.S_IFMT == unix.S_IFIFO {
+// prepare opens a pty or an unnamed pipe anew, since the description that this
+// process shares with others must not be made non-blocking. It widens a pipe.
+func prepare(f *os.File, access int) *polled {
+	const pipeSize = 1 << 20
+	path := "/proc/self/fd/" + strconv.Itoa(int(f.Fd()))
+	switch target, _ := os.Readlink(path); {
+	case strings.HasPrefix(target, "pipe:"):
 		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize)
-	}
-	if stat.Mode&unix.S_IFMT != unix.S_IFCHR || unix.Major(stat.Rdev) != ptyMajor {
+	case !strings.HasPrefix(target, "/dev/pts/") || target == "/dev/pts/ptmx":
 		return nil
 	}
-	own, err := os.OpenFile("/proc/self/fd/"+strconv.Itoa(int(f.Fd())), access|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	own, err := os.OpenFile(path, access|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return nil
 	}
@@ -49,21 +47,11 @@ func prepare(f *os.File, access int) *polledTerminal {
 	if err != nil {
 		return nil
 	}
-	return &polledTerminal{own, raw}
+	return &polled{raw}
 }
 
-type polledTerminal struct {
-	file *os.File
-	raw  syscall.RawConn
-}
+type polled struct{ raw syscall.RawConn }
 
-func (t *polledTerminal) Read(p []byte) (int, error) { return nonblock.Read(t.raw, p) }
+func (p *polled) Read(b []byte) (int, error) { return nonblock.Read(p.raw, b) }
 
-func (t *polledTerminal) Write(p []byte) (int, error) {
-	n, err := nonblock.TryWrite(t.raw, p)
-	if err != nil || n == len(p) {
-		return n, err
-	}
-	rest, err := t.file.Write(p[n:])
-	return n + rest, err
-}
+func (p *polled) Write(b []byte) (int, error) { return nonblock.Write(p.raw, b) }

@@ -64,6 +64,12 @@ func nudge(c chan struct{}) {
 func (c *Channel) deliver(f protocol.Frame, keep func(protocol.Frame) (protocol.Frame, *Buffer)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if f.Type == protocol.TypeYield {
+		if c.pacer != nil {
+			c.pacer.Yield()
+		}
+		return nil
+	}
 	if f.Type == protocol.TypeAck {
 		ack, err := f.Ack()
 		if err != nil || c.pacer == nil {

@@ -12,6 +12,9 @@ import (
 // socket. Each frame follows its length, four bytes big-endian. It has no
 // heartbeat, since the kernel reports a dead peer.
 func Over(conn net.Conn) *Link {
+	if unix, ok := conn.(*net.UnixConn); ok {
+		_ = unix.SetWriteBuffer(2 * MaxData) // by default it takes less than one full frame
+	}
 	s := newSocket(conn)
 	return newLink(s, &lengthPrefixed{socket: s})
 }
@@ -24,15 +27,18 @@ func Pipe() (*Link, *Link) {
 
 type lengthPrefixed struct {
 	socket *socket
-	prefix [4]byte
+	prefix []byte
 	// ahead takes a small frame and its length in one system call.
 	ahead  [128]byte
 	unread []byte
 }
 
 func (f *lengthPrefixed) write(head, tail []byte) error {
-	binary.BigEndian.PutUint32(f.prefix[:], uint32(len(head)+len(tail)))
-	return f.socket.writeAll(f.prefix[:], head, tail)
+	if len(tail) == 0 {
+		head, tail = nil, head
+	}
+	f.prefix = append(binary.BigEndian.AppendUint32(f.prefix[:0], uint32(len(head)+len(tail))), head...)
+	return f.socket.writeThrough(f.prefix, tail)
 }
 
 func (f *lengthPrefixed) read() (*Buffer, error) {

@@ -20,6 +20,13 @@ var (
 	bulkPace     = pace{start: 256 << 10, floor: 64 << 10, ceiling: protocol.MaxWindow, slack: 10 * time.Millisecond, growth: 2}
 )
 
+// A sender that yields keeps this much under way: a little more than one round
+// trip's worth, so that it can still find out when the link has become faster.
+const (
+	yieldTrips = 1.5
+	yieldSlack = time.Millisecond
+)
+
 // Together these bound the frames under way, however small they are.
 const (
 	framesPerMark = 256
@@ -34,12 +41,14 @@ const minWindow = 4 << 10
 // full and a slow one is not flooded. It is not safe for concurrent use.
 type Pacer struct {
 	pace
+	terminal    bool
 	window      int
 	sent, acked uint64
 	marks       []mark // the frames that asked for an Ack, oldest first
 	lastMark    uint64
 	unmarked    int // frames since then
 	fastest     time.Duration
+	yieldUntil  time.Time
 }
 
 type mark struct {
@@ -49,7 +58,7 @@ type mark struct {
 
 // NewPacer paces what is sent to a receiver that announced window.
 func NewPacer(window int, terminal bool) *Pacer {
-	p := &Pacer{pace: bulkPace}
+	p := &Pacer{pace: bulkPace, terminal: terminal}
 	if terminal {
 		p.pace = terminalPace
 	}
@@ -102,13 +111,24 @@ func (p *Pacer) Acked(bytes uint64) error {
 	return nil
 }
 
+// Yield gives up the queue that keeps bulk at full speed, since keystrokes would wait in it.
+func (p *Pacer) Yield() { p.yieldUntil = time.Now().Add(protocol.YieldTime) }
+
 func (p *Pacer) adapt(m mark, newly uint64) {
-	trip := max(time.Since(m.at), time.Microsecond)
-	if p.fastest == 0 || trip < p.fastest {
+	now := time.Now()
+	trip := max(now.Sub(m.at), time.Microsecond)
+	yielding := now.Before(p.yieldUntil)
+	// A queue that is still there at the smallest window is somebody else's, or the way has become longer.
+	crowded := p.window == p.floor && !p.terminal && !yielding
+	if p.fastest == 0 || trip < p.fastest || crowded {
 		p.fastest = trip
 	}
+	span := float64(2*p.fastest + p.slack)
+	if yielding {
+		span = yieldTrips*float64(p.fastest) + float64(yieldSlack)
+	}
 	rate := float64(p.acked-m.acked) / float64(trip)
-	target := min(rate*float64(2*p.fastest+p.slack), float64(p.ceiling))
+	target := min(rate*span, float64(p.ceiling))
 	next := min(target, float64(p.window)+p.growth*float64(newly))
 	if next < float64(p.window) {
 		next = (float64(p.window)*3 + next) / 4

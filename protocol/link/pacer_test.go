@@ -12,15 +12,18 @@ import (
 
 // simulate sends for 20 s over a link of rate bytes a second. Of the second half
 // it gives the share of the link that was used, and the longest wait in its queue.
-func simulate(t *testing.T, p *Pacer, rate float64, roundTrip time.Duration) (used float64, queue time.Duration) {
+func simulate(t *testing.T, p *Pacer, rate float64, roundTrip time.Duration, typing bool) (used float64, queue time.Duration) {
 	type ack struct {
 		bytes uint64
 		due   time.Time
 	}
 	var acks []ack
-	var sent, counted uint64
+	sent, counted := p.sent, uint64(0)
 	half, free := time.Now().Add(10*time.Second), time.Now()
 	for end := half.Add(10 * time.Second); time.Now().Before(end); {
+		if typing {
+			p.Yield()
+		}
 		n := p.Room()
 		if n == 0 {
 			time.Sleep(time.Until(acks[0].due))
@@ -39,6 +42,10 @@ func simulate(t *testing.T, p *Pacer, rate float64, roundTrip time.Duration) (us
 			acks = append(acks, ack{sent, free.Add(roundTrip)})
 		}
 	}
+	for _, a := range acks {
+		time.Sleep(time.Until(a.due))
+		require.NoError(t, p.Acked(a.bytes))
+	}
 	return float64(counted) / rate / 10, queue
 }
 
@@ -55,11 +62,32 @@ func TestWindowsFillAFarLinkAndDoNotFloodASlowOne(t *testing.T) {
 		{true, 5e6, 50 * time.Millisecond, 100 * time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			used, queue := simulate(t, NewPacer(protocol.MaxWindow, c.terminal), c.rate, c.roundTrip)
+			used, queue := simulate(t, NewPacer(protocol.MaxWindow, c.terminal), c.rate, c.roundTrip, false)
 			require.Greater(t, used, 0.9, "%+v", c)
 			require.Less(t, queue, c.queue, "%+v", c)
 		})
 	}
+}
+
+func TestBulkThatYieldsShortensItsQueueAndStillFillsTheLink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPacer(protocol.MaxWindow, false)
+		_, alone := simulate(t, p, 50e6, 50*time.Millisecond, false)
+		used, typing := simulate(t, p, 50e6, 50*time.Millisecond, true)
+		require.Less(t, typing, alone*2/3)
+		require.Greater(t, used, 0.9)
+		_, after := simulate(t, p, 50e6, 50*time.Millisecond, false)
+		require.Greater(t, after, 2*typing)
+	})
+}
+
+func TestBulkFillsALinkWhoseRoundTripHasGrown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := NewPacer(protocol.MaxWindow, false)
+		simulate(t, p, 10e6, 5*time.Millisecond, false)
+		used, _ := simulate(t, p, 10e6, 100*time.Millisecond, false)
+		require.Greater(t, used, 0.9)
+	})
 }
 
 func TestPacerStaysWithinTheReceiversWindowAndAlwaysAwaitsAnAck(t *testing.T) {

@@ -80,18 +80,29 @@ func (s *socket) Read(p []byte) (int, error) {
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()
-	queueing := s.queueing
-	s.mu.Unlock()
-	if !queueing {
+	if !s.queueing {
+		s.mu.Unlock()
 		return s.Conn.Write(p)
 	}
-	return len(p), s.writeAll(p)
+	defer s.mu.Unlock()
+	return len(p), s.queueLocked(p)
 }
 
-// writeAll queues the parts.
-func (s *socket) writeAll(parts ...[]byte) error {
+// writeThrough is Write for a whole frame, which saves a copy if nothing is queued.
+func (s *socket) writeThrough(head, tail []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.queued == 0 && s.raw != nil && s.failure == nil {
+		n, err := nonblock.TryWrite(s.raw, head, tail)
+		if err != nil {
+			s.failLocked(err)
+		}
+		head, tail = head[min(n, len(head)):], tail[max(n-len(head), 0):]
+	}
+	return s.queueLocked(head, tail)
+}
+
+func (s *socket) queueLocked(parts ...[]byte) error {
 	if s.failure != nil {
 		return s.failure
 	}
@@ -130,7 +141,7 @@ func (s *socket) flush() error {
 	defer s.mu.Unlock()
 	for !s.draining && s.queued > 0 && s.raw != nil {
 		front := s.queue[0].Bytes[s.sent:]
-		n, err := nonblock.TryWrite(s.raw, front)
+		n, err := nonblock.TryWrite(s.raw, nil, front)
 		s.advanceLocked(n, err)
 		if n < len(front) {
 			break
@@ -149,11 +160,18 @@ func (s *socket) drain() {
 	for s.queued > 0 {
 		front := s.queue[0].Bytes[s.sent:]
 		s.mu.Unlock()
-		n, err := s.Conn.Write(front)
+		n, err := s.writeWaiting(front)
 		s.mu.Lock()
 		s.advanceLocked(n, err)
 	}
 	s.draining = false
+}
+
+func (s *socket) writeWaiting(p []byte) (int, error) {
+	if s.raw == nil {
+		return s.Conn.Write(p)
+	}
+	return nonblock.Write(s.raw, p)
 }
 
 func (s *socket) advanceLocked(n int, err error) {

@@ -1,7 +1,7 @@
 // Package nonblock reads and writes descriptors that are in non-blocking mode,
 // without telling the Go scheduler. An ordinary system call wakes the runtime's
-// monitor thread in an idle process, and a keystroke passes through eight such
-// processes' wake-ups on its way out and back.
+// monitor thread, which then polls every few microseconds; on the path of a
+// keystroke or of bulk, that costs more than the call.
 package nonblock
 
 import (
@@ -40,23 +40,45 @@ func ReadNow(fd uintptr, p []byte) (int, error) {
 	return 0, nil
 }
 
-// TryWrite writes as much of p as c takes at once, which may be nothing.
-func TryWrite(c syscall.RawConn, p []byte) (int, error) {
-	var n int
-	var errno syscall.Errno
+// Write waits until c has taken all of p.
+func Write(c syscall.RawConn, p []byte) (int, error) {
+	var written int
+	var failure error
 	if err := c.Write(func(fd uintptr) bool {
-		if len(p) > 0 {
-			n, errno = write(fd, p)
+		for n := 1; n > 0 && written < len(p); written += n {
+			n, failure = writeNow(fd, nil, p[written:])
 		}
+		return written == len(p) || failure != nil
+	}); err != nil {
+		return written, err
+	}
+	return written, failure
+}
+
+// TryWrite writes as much of head and then tail as c takes at once, which may be nothing.
+func TryWrite(c syscall.RawConn, head, tail []byte) (int, error) {
+	var n int
+	var failure error
+	if err := c.Write(func(fd uintptr) bool {
+		n, failure = writeNow(fd, head, tail)
 		return true
 	}); err != nil {
 		return 0, err
 	}
-	switch errno {
-	case 0:
-		return n, nil
-	case syscall.EAGAIN, syscall.EINTR:
-		return 0, nil
+	return n, failure
+}
+
+func writeNow(fd uintptr, head, tail []byte) (int, error) {
+	for len(head)+len(tail) > 0 {
+		switch n, errno := write(fd, head, tail); errno {
+		case syscall.EINTR:
+		case syscall.EAGAIN:
+			return 0, nil
+		case 0:
+			return n, nil
+		default:
+			return 0, errno
+		}
 	}
-	return 0, errno
+	return 0, nil
 }

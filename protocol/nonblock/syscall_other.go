@@ -5,6 +5,8 @@ package nonblock
 import (
 	"errors"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Only Linux promises stable system call numbers, so these go through libc.
@@ -15,8 +17,8 @@ func read(fd uintptr, p []byte) (int, syscall.Errno) {
 	return n, errno
 }
 
-func write(fd uintptr, p []byte) (int, syscall.Errno) {
-	n, err := syscall.Write(int(fd), p)
+func write(fd uintptr, head, tail []byte) (int, syscall.Errno) {
+	n, err := unix.Writev(int(fd), [][]byte{head, tail})
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return n, errno
 }

@@ -218,7 +218,7 @@ func (l *Log) write(kind Kind, payload []byte) {
 }
 
 func (l *Log) writeFile(seg *segment, payload []byte) error {
-	n, err := unix.Pwritev(int(l.file.Fd()), [][]byte{l.head[:], payload}, seg.length)
+	n, err := writeAt(l.file, l.head[:], payload, seg.length)
 	if err == nil && n < recordHeader+len(payload) {
 		return unix.ENOSPC
 	}

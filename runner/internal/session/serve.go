@@ -181,6 +181,8 @@ func (a *attachment) handleLocked(f protocol.Frame) error {
 			return err
 		}
 		return a.ackLocked(ack)
+	case protocol.TypeYield:
+		a.pacer.Yield()
 	case protocol.TypeClose:
 		var closing protocol.Close
 		if err := f.Decode(&closing); err != nil || closing.Error != nil {

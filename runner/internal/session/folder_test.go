@@ -37,3 +37,15 @@ func TestFolderOfFormat1IsStillRead(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, string(want), cast.String())
 }
+
+// A holder outlives upgrades, so it meets the runners of later releases.
+func TestWhatHolderAndRunnerSayStaysTheSame(t *testing.T) {
+	var said bytes.Buffer
+	require.NoError(t, writeMessage(&said, order{LogLimit: 5, Release: true}))
+	require.Equal(t, "\x00\x00\x00\x15\x82\xa9log_limit\x05\xa7release\xc3", said.String())
+
+	var update Update
+	heard := "\x00\x00\x00\x24\x83\xa6record\x81\xaaenrollment\xa1r\xa5usage\x07\xa5saved\xc3"
+	require.NoError(t, readMessage(bytes.NewBufferString(heard), &update))
+	require.Equal(t, Update{Record: Record{Enrollment: "r"}, Usage: 7, Saved: true}, update)
+}

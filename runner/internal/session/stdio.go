@@ -117,7 +117,7 @@ func (p *port) widen() {
 
 // tryWrite writes what fits at once. A stream that nobody reads any more takes everything.
 func (p *port) tryWrite(b []byte) int {
-	n, err := nonblock.TryWrite(p.raw, b)
+	n, err := nonblock.TryWrite(p.raw, nil, b)
 	if err != nil {
 		return len(b)
 	}
