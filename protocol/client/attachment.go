@@ -184,8 +184,10 @@ func (a *Attachment) serve(ctx context.Context, conn *connection) (exit *protoco
 	a.mu.Unlock()
 	if err == nil || ctx.Err() != nil || !passing(err) {
 		conn.channel.Close(nil)
+		conn.mux.Leave()
+	} else {
+		conn.mux.Abort()
 	}
-	conn.mux.Abort()
 	return exit, err
 }
 

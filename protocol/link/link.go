@@ -217,23 +217,30 @@ func (l *Link) startHeartbeat() *Link {
 
 // Close ends the link once the kernel has taken what is queued, or after 30 s.
 func (l *Link) Close() {
-	if l.Queued() > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), linger)
-		defer cancel()
-		_ = l.socket.waitQueue(ctx, 0)
-	}
+	l.drain(linger)
 	l.Abort(ErrClosed)
 }
 
 // Refuse tells the peer why the link ends, if it is reading, and ends it at once.
 func (l *Link) Refuse(cause error) {
 	_ = l.Send(0, protocol.Close{Error: protocol.AsError(cause)})
-	if l.socket.raw == nil { // here even a reading peer's frames go by the queue
-		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	l.handOver(time.Second)
+	l.Abort(cause)
+}
+
+// handOver drains a link on which even a reading peer's frames go by the queue.
+func (l *Link) handOver(patience time.Duration) {
+	if l.socket.raw == nil {
+		l.drain(patience)
+	}
+}
+
+func (l *Link) drain(patience time.Duration) {
+	if l.Queued() > 0 {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		_ = l.socket.waitQueue(ctx, 0)
 	}
-	l.Abort(cause)
 }
 
 // Abort ends the link at once. Recv and Err give the first cause.

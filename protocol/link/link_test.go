@@ -208,3 +208,18 @@ func TestBackoffNeverStopsAndNeverPassesTenSeconds(t *testing.T) {
 		}
 	})
 }
+
+func TestLeavingALinkInMemoryDeliversTheLastFrame(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		near, far := Pipe()
+		mux := NewMux(near)
+		require.NoError(t, near.Send(1, protocol.Close{}))
+		go mux.Leave()
+		synctest.Wait()
+		f, err := far.Recv()
+		require.NoError(t, err)
+		require.Equal(t, protocol.TypeClose, f.Type)
+		<-mux.Done()
+		far.Abort(nil)
+	})
+}

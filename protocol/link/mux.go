@@ -129,6 +129,13 @@ func (m *Mux) Close() {
 	}
 }
 
+// Leave is Abort for a peer that is still reading, and is to get the last frame
+// if that found room. A kernel has it already; a link in memory must hand it over.
+func (m *Mux) Leave() {
+	m.link.handOver(linger)
+	m.Abort()
+}
+
 // Abort ends the link at once.
 func (m *Mux) Abort() {
 	m.link.Abort(ErrClosed)
