@@ -56,10 +56,10 @@ type Options struct {
 	Args            []string      // for the agent's own program
 }
 
-var conversationID = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]{0,127}$`)
+var conversationID = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]*$`)
 
 // ValidConversationID reports whether id is safe as an argument and as part of a file's name.
-func ValidConversationID(id string) bool { return conversationID.MatchString(id) }
+func ValidConversationID(id string) bool { return len(id) <= 128 && conversationID.MatchString(id) }
 
 // Validate says what is wrong with the options.
 func (o Options) Validate() error {
