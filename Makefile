@@ -69,6 +69,7 @@ clean:
 soak: tools build
 	FARHAND_SOAK=1 go test -v -count=1 -timeout=2h -parallel=4 ./e2e \
 		-run 'TestFaults|TestSessionsLeaveNothing|TestASleepingLaptop|TestBehindNginx|TestCommandsAndPipes|TestTerminals|TestAGibibyte'
+	FARHAND_SOAK=1 go test -count=1 -timeout=1h ./runner/screen
 
 # 10,000 runners and 1,000 sessions on one relay. It needs 12,000 open files and about 4 GB of memory.
 .PHONY: load

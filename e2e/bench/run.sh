@@ -60,7 +60,9 @@ start far-ssh "$termbench" delay "127.0.0.1:$($ssh -G gateway 2>/dev/null | sed 
 await test -s "$dir/far-relay" -a -s "$dir/far-ssh"
 FARHAND_HOME=$dir/far "$bin/farhand" login --relay "https://127.0.0.1:$(<"$dir/far-relay")" <<<"$token" 2>/dev/null
 
-run="$bin/farhand run m"
+# Like ssh, leave nothing running behind a client that the benchmark kills.
+run="$bin/farhand run m --kill-on-disconnect"
 "$termbench" "$@" \
 	-target "ssh gateway|$ssh -tt gateway|$ssh -T gateway|$ssh -T -p $(<"$dir/far-ssh") gateway" \
-	-target "farhand|$run -t|$run -T|env FARHAND_HOME=$dir/far $run -T"
+	-target "farhand|$run -t|$run -T|env FARHAND_HOME=$dir/far $run -T" \
+	-target "ssh ControlMaster|-|$ssh -T gateway-mux"

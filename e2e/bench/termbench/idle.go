@@ -35,23 +35,31 @@ func benchIdle(cfg config, t target) ([]float64, error) {
 		cmdline, _ := os.ReadFile(process + "/cmdline")
 		return slices.Contains(before, process) || len(cmdline) == 0 || strings.HasPrefix(string(cmdline), cfg.remote+"\x00")
 	})
-	busy := -sumOver(helpers, "task/*/schedstat", "")
+	began := numbersIn(helpers, "task/*/schedstat", "")
 	time.Sleep(watch)
-	busy += sumOver(helpers, "task/*/schedstat", "")
-	return []float64{sumOver(helpers, "smaps_rollup", "\nPss:") / sessions, busy / 1e3 / watch.Seconds() / sessions}, nil
+	var busy, memory float64
+	for thread, ns := range numbersIn(helpers, "task/*/schedstat", "") {
+		busy += ns - began[thread]
+	}
+	for _, kib := range numbersIn(helpers, "smaps_rollup", "\nPss:") {
+		memory += kib
+	}
+	return []float64{memory / sessions, busy / 1e3 / watch.Seconds() / sessions}, nil
 }
 
-// sumOver adds up the number that follows label in each process's files.
-func sumOver(processes []string, pattern, label string) (sum float64) {
+// numbersIn gives the number that follows label in each process's files, by file.
+func numbersIn(processes []string, pattern, label string) map[string]float64 {
+	numbers := map[string]float64{}
 	for _, process := range processes {
 		files, _ := filepath.Glob(filepath.Join(process, pattern))
 		for _, file := range files {
 			content, _ := os.ReadFile(file)
 			_, after, _ := strings.Cut(string(content), label)
 			var n float64
-			_, _ = fmt.Sscan(after, &n)
-			sum += n
+			if _, err := fmt.Sscan(after, &n); err == nil {
+				numbers[file] = n
+			}
 		}
 	}
-	return sum
+	return numbers
 }
