@@ -21,7 +21,6 @@ import (
 	"github.com/farhand/farhand/runner/internal/journal"
 	"github.com/farhand/farhand/runner/internal/session"
 	"github.com/farhand/farhand/runner/policy"
-	"github.com/farhand/farhand/runner/sandbox"
 )
 
 // upkeepPeriod is how soon the runner notices a policy edited by hand, or a session that has expired.
@@ -62,7 +61,6 @@ type runner struct {
 // RunIfHelper does a helper's work and exits, if the runner started this process
 // as one. A program that calls Run must call it first thing in main.
 func RunIfHelper() {
-	sandbox.Init()
 	session.RunIfHolder()
 	files.Init()
 }

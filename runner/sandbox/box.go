@@ -1,15 +1,16 @@
 package sandbox
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/farhand/farhand/runner/sandbox/internal/egress"
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 // box is a layout made ready to start: what to execute, what to tell the shim,
@@ -18,7 +19,12 @@ type box struct {
 	*layout
 	argv   []string   // starts the shim
 	files  []*os.File // inherited by argv, after the control socket
-	launch launch
+	launch shim.Launch
+	dir    string // the real path of the working directory
+
+	// What the seccomp filter refuses.
+	noInternet, noUnixSockets bool
+	onlyTCP                   []int // if set, the only ports that may be dialled
 
 	scratch  string         // a folder on the machine that ends with the box
 	blanks   string         // under bubblewrap, the folder of blankFile and blankFolder
@@ -40,7 +46,7 @@ func newBox(spec Spec, c Command, overlays bool) (_ *box, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &box{layout: l, gateway: gateway, argv: []string{selfPath(), shimArgument}}
+	b := &box{layout: l, dir: dir, gateway: gateway, argv: []string{selfPath(), shim.Argument}}
 	defer func() {
 		if err != nil {
 			b.release()
@@ -50,7 +56,13 @@ func newBox(spec Spec, c Command, overlays bool) (_ *box, err error) {
 	if err != nil {
 		return nil, err
 	}
-	b.launch = launch{Backend: spec.Backend, Path: c.Path, Args: c.Args, Env: c.Env, Root: l.root, Dir: dir, Terminal: c.Terminal}
+	b.launch = shim.Launch{
+		Path: cmp.Or(c.Path, selfPath()), Args: c.Args, Env: c.Env, Root: l.root,
+		Stdio: [3]*os.File{c.Stdin, c.Stdout, c.Stderr}, Terminal: c.Terminal,
+	}
+	if b.launch.Dir, err = filepath.Rel(l.root, dir); err != nil {
+		return nil, err
+	}
 	b.setenv("PWD="+dir, "FARHAND_SANDBOX="+string(description))
 	b.setenv(l.socketVariables()...)
 	if spec.Home != "" {
@@ -85,7 +97,7 @@ func newBox(spec Spec, c Command, overlays bool) (_ *box, err error) {
 func (b *box) release() {
 	closeAll(b.files)
 	b.gateway.Close()
-	removeTree(b.scratch)
+	shim.RemoveTree(b.scratch)
 }
 
 // prepareStore makes the lasting folders, and points at the cache those tools
@@ -113,39 +125,6 @@ func (b *box) prepareStore() error {
 	return nil
 }
 
-// loopbackPorts lists the ports of the machine's loopback that the box may
-// reach. Hosts on loopback count, since most programs use no proxy for those.
-func (b *box) loopbackPorts() []int {
-	ports := slices.Concat(b.spec.Ports, b.gateway.LoopbackPorts())
-	slices.Sort(ports)
-	return slices.Compact(ports)
-}
-
-// shareLoopback serves the proxy for a box that has no network of its own.
-func (b *box) shareLoopback() error {
-	b.dialable = b.loopbackPorts()
-	if len(b.spec.Hosts) == 0 {
-		return nil
-	}
-	listener, err := net.Listen("tcp4", "127.0.0.1:0")
-	if err != nil {
-		return fmt.Errorf("open the sandbox's proxy: %w", err)
-	}
-	b.gateway.ServeProxy(listener)
-	b.dialable = append(b.dialable, listener.Addr().(*net.TCPAddr).Port)
-	b.setenv(proxyVariables(listener.Addr())...)
-	return nil
-}
-
-func proxyVariables(proxy net.Addr) []string {
-	const direct = "localhost,127.0.0.1,::1"
-	address := "http://" + proxy.String()
-	return []string{
-		"HTTPS_PROXY=" + address, "https_proxy=" + address, "HTTP_PROXY=" + address, "http_proxy=" + address,
-		"NO_PROXY=" + direct, "no_proxy=" + direct, "NODE_USE_ENV_PROXY=1",
-	}
-}
-
 func (b *box) setenv(variables ...string) { b.launch.Env = withVariables(b.launch.Env, variables...) }
 
 // withVariables returns a copy of env in which each NAME=value is set.
@@ -159,4 +138,10 @@ func withVariables(env []string, variables ...string) []string {
 
 func hasVariable(env []string, name string) bool {
 	return slices.ContainsFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+}
+
+func closeAll(files []*os.File) {
+	for _, f := range files {
+		f.Close()
+	}
 }

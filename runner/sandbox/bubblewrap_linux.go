@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 // findBubblewrap does not search PATH, which may lead into a project.
@@ -38,9 +40,7 @@ func (b *box) useBubblewrap() error {
 		return err
 	}
 	s := b.spec
-	b.launch.OwnNetwork, b.launch.NoUnixSockets = !s.Network, s.ReadOnly
-	b.launch.Proxy, b.launch.Ports = len(s.Hosts) > 0, b.loopbackPorts()
-	b.launch.Covered, b.launch.Links = map[string]bool{}, b.heldLinks()
+	b.noUnixSockets, b.launch.WatchMounts = s.ReadOnly, len(b.hiddenPaths()) > 0
 
 	self, err := os.Open(selfPath())
 	if err != nil {
@@ -61,7 +61,7 @@ func (b *box) useBubblewrap() error {
 		return os.NewSyscallError("memfd_create", err)
 	}
 	options := os.NewFile(uintptr(fd), "options")
-	b.argv = []string{path, "--args", b.pass(options), "--", program, shimArgument}
+	b.argv = []string{path, "--args", b.pass(options), "--", program, shim.Argument}
 	_, err = options.WriteAt([]byte(strings.Join(w.options, "\x00")+"\x00"), 0)
 	return err
 }
@@ -71,7 +71,7 @@ func (w *bwrap) add(options ...string) { w.options = append(w.options, options..
 // pass hands f to bubblewrap, and gives its number there.
 func (b *box) pass(f *os.File) string {
 	b.files = append(b.files, f)
-	return strconv.Itoa(controlFD + len(b.files))
+	return strconv.Itoa(shim.ControlFD + len(b.files))
 }
 
 func (b *box) passEmpty() (string, error) {
@@ -112,9 +112,6 @@ func (w *bwrap) mountAll() error {
 		if err := w.mount(p); err != nil {
 			return fmt.Errorf("put %s in the sandbox: %w", p.path, err)
 		}
-		if p.access == hidden {
-			w.launch.Covered[p.path] = p.why == hiddenOwn
-		}
 		if p.access == hidden && p.dir {
 			sealed = append(sealed, p.path)
 		}
@@ -129,7 +126,7 @@ func (w *bwrap) mountAll() error {
 			}
 		}
 	}
-	if len(w.launch.Covered) > 0 {
+	if w.launch.WatchMounts {
 		empty, err := w.passEmpty()
 		if err != nil {
 			return err

@@ -52,7 +52,7 @@ func (l *layout) describe() Description {
 	d := Description{
 		Backend: s.Backend, Project: l.root, ReadOnly: s.ReadOnly, Network: "none",
 		Writable: []string{}, Scratch: []string{}, Readable: []string{}, Masked: []string{}, Denied: []string{},
-		Grants: append([]Grant{}, s.Grants...), Unenforced: l.gaps(),
+		Grants: append([]Grant{}, s.Grants...), Unenforced: l.gaps(), Hidden: l.hiddenPaths(),
 	}
 	switch {
 	case s.Backend == Off:
@@ -68,9 +68,6 @@ func (l *layout) describe() Description {
 		}
 	}
 	for _, p := range l.sorted() {
-		if p.access == hidden {
-			d.Hidden = append(d.Hidden, p.path)
-		}
 		switch {
 		case p.why == system || p.why == socket:
 		case p.why == hiddenByMask && len(d.Masked) == maxListed:

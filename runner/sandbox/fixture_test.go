@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/e2e/testkit"
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 // attempts are what a test can have this program try inside a box. Each prints
@@ -26,8 +27,8 @@ var attempts = map[string]func(args []string) error{
 		}
 		return err
 	},
-	"serve": func([]string) error {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+	"serve": func(args []string) error {
+		listener, err := net.Listen("tcp", args[0])
 		if err != nil {
 			return err
 		}
@@ -44,7 +45,6 @@ var attempts = map[string]func(args []string) error{
 }
 
 func TestMain(m *testing.M) {
-	Init()
 	if len(os.Args) > 2 && os.Args[1] == "attempt" {
 		if err := attempts[os.Args[2]](os.Args[3:]); err != nil {
 			fmt.Print(err)
@@ -69,7 +69,7 @@ type fixture struct {
 func newFixture(t *testing.T, backend Backend) *fixture {
 	top, err := os.MkdirTemp("/tmp", "box") // short enough for sockets, and open to another user
 	require.NoError(t, err)
-	t.Cleanup(func() { removeTree(top) })
+	t.Cleanup(func() { shim.RemoveTree(top) })
 	top = resolve(top).path
 	f := &fixture{T: t, top: top, Spec: Spec{
 		Backend: backend, Unenforced: backend.Gaps(),

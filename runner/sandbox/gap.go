@@ -21,6 +21,15 @@ const (
 	gapMetadata  Gap = "metadata"
 )
 
+// Versions of Landlock, by what they added.
+const (
+	abiTruncate    = 3
+	abiTCP         = 4
+	abiIoctl       = 5
+	abiScopes      = 6
+	abiSocketFiles = 9
+)
+
 // Gaps lists every gap.
 func Gaps() []Gap {
 	return []Gap{gapMasks, gapGit, gapDeny, gapHosts, gapSockets, gapProcesses, gapMetadata}

@@ -17,6 +17,21 @@ const (
 	accessOfFiles = ll.AccessFSExecute | ll.AccessFSReadFile | ll.AccessFSWriteFile | ll.AccessFSTruncate | ll.AccessFSIoctlDev | ll.AccessFSResolveUnix
 )
 
+// rule is one path that Landlock allows.
+type rule struct {
+	path  string
+	right right
+}
+
+type right int
+
+const (
+	mayList right = iota
+	mayRead
+	mayWrite
+	mayConnect
+)
+
 // landlockABI is the kernel's version of Landlock, or 0.
 func landlockABI() int {
 	abi, err := ll.LandlockGetABIVersion()
@@ -38,14 +53,17 @@ func (b *box) useLandlock() error {
 		return err
 	}
 	s := b.spec
-	b.launch.NoInternet = !s.Network && b.dialable == nil
+	b.noInternet = !s.Network && b.dialable == nil
 	if abi >= abiTCP {
-		b.launch.OnlyTCP = b.dialable
+		b.onlyTCP = b.dialable
 	}
 	// An older Landlock cannot tell one socket file from another, and among them
 	// are the runner's and the session bus.
-	b.launch.NoUnixSockets = s.ReadOnly || (abi < abiSocketFiles && len(s.Sockets) == 0)
+	b.noUnixSockets = s.ReadOnly || (abi < abiSocketFiles && len(s.Sockets) == 0)
+	return nil
+}
 
+func (b *box) landlockRules() []rule {
 	rules := []rule{{b.scratch, mayWrite}}
 	for _, name := range []string{"null", "zero", "full", "random", "urandom", "tty"} {
 		rules = append(rules, rule{"/dev/" + name, mayWrite})
@@ -60,8 +78,7 @@ func (b *box) useLandlock() error {
 			rules = b.readRules(rules, p.source)
 		}
 	}
-	b.launch.Rules = rules
-	return nil
+	return rules
 }
 
 // readRules allows reading path, but for the hidden places in it. Landlock can
@@ -87,15 +104,15 @@ func (l *layout) readRules(rules []rule, path string) []rule {
 	return rules
 }
 
-// applyLandlock restricts the calling thread. Under bubblewrap it only closes
-// the abstract sockets that come with the machine's network.
-func applyLandlock(l *launch, stdin *os.File) error {
+// landlockRuleset returns nil if there is nothing to restrict. Under bubblewrap
+// it only closes the abstract sockets that come with the machine's network.
+func (b *box) landlockRuleset(c Command) (*os.File, error) {
 	abi := landlockABI()
 	var handled ll.RulesetAttr
-	if abi >= abiScopes && !l.OwnNetwork {
+	if abi >= abiScopes && !b.ownNetwork() {
 		handled.Scoped = ll.ScopeAbstractUnixSocket
 	}
-	if l.Backend == Landlock {
+	if b.spec.Backend == Landlock {
 		handled.HandledAccessFS = ll.AccessFSTruncate<<1 - 1
 		if abi >= abiIoctl {
 			handled.HandledAccessFS |= ll.AccessFSIoctlDev
@@ -106,30 +123,27 @@ func applyLandlock(l *launch, stdin *os.File) error {
 		if abi >= abiSocketFiles {
 			handled.HandledAccessFS |= ll.AccessFSResolveUnix
 		}
-		if l.OnlyTCP != nil {
+		if b.onlyTCP != nil {
 			handled.HandledAccessNet = ll.AccessNetBindTCP | ll.AccessNetConnectTCP
 		}
 	}
 	if handled == (ll.RulesetAttr{}) {
-		return nil
+		return nil, nil
 	}
 	ruleset, err := ll.LandlockCreateRuleset(&handled, 0)
 	if err != nil {
-		return fmt.Errorf("create a Landlock ruleset: %w", err)
+		return nil, fmt.Errorf("create a Landlock ruleset: %w", err)
 	}
-	defer unix.Close(ruleset)
-	if l.Backend == Landlock {
-		if err := addRules(ruleset, handled.HandledAccessFS, l, stdin); err != nil {
-			return err
+	if b.spec.Backend == Landlock {
+		if err := b.addRules(ruleset, handled.HandledAccessFS, c); err != nil {
+			unix.Close(ruleset)
+			return nil, err
 		}
 	}
-	if err := ll.LandlockRestrictSelf(ruleset, 0); err != nil {
-		return fmt.Errorf("apply the Landlock ruleset: %w", err)
-	}
-	return nil
+	return os.NewFile(uintptr(ruleset), "ruleset"), nil
 }
 
-func addRules(ruleset int, handled uint64, l *launch, stdin *os.File) error {
+func (b *box) addRules(ruleset int, handled uint64, c Command) error {
 	rights := map[right]uint64{
 		mayList:    ll.AccessFSReadDir,
 		mayRead:    accessRead,
@@ -147,8 +161,8 @@ func addRules(ruleset int, handled uint64, l *launch, stdin *os.File) error {
 		}
 		return ll.LandlockAddPathBeneathRule(ruleset, &ll.PathBeneathAttr{AllowedAccess: allowed, ParentFd: fd}, 0)
 	}
-	if l.Path == selfPath() {
-		self, err := unix.Open(l.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if c.Path == "" {
+		self, err := unix.Open(selfPath(), unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return err
 		}
@@ -157,25 +171,25 @@ func addRules(ruleset int, handled uint64, l *launch, stdin *os.File) error {
 			return err
 		}
 	}
-	for _, r := range l.Rules {
-		fd, err := openWithoutLinks(r.Path)
+	for _, r := range b.landlockRules() {
+		fd, err := openWithoutLinks(r.path)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) {
 			continue
 		}
 		if err == nil {
-			err = add(fd, r.Right)
+			err = add(fd, r.right)
 			unix.Close(fd)
 		}
 		if err != nil {
-			return fmt.Errorf("allow %s: %w", r.Path, err)
+			return fmt.Errorf("allow %s: %w", r.path, err)
 		}
 	}
-	if l.Terminal { // so that /dev/stdout can be opened
-		if err := add(int(stdin.Fd()), mayWrite); err != nil {
+	if c.Terminal { // so that /dev/stdout can be opened
+		if err := add(int(c.Stdin.Fd()), mayWrite); err != nil {
 			return fmt.Errorf("allow the terminal: %w", err)
 		}
 	}
-	for _, port := range l.OnlyTCP {
+	for _, port := range b.onlyTCP {
 		if err := ll.LandlockAddNetPortRule(ruleset, &ll.NetPortAttr{AllowedAccess: ll.AccessNetConnectTCP, Port: uint64(port)}, 0); err != nil {
 			return fmt.Errorf("allow port %d: %w", port, err)
 		}

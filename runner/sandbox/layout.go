@@ -124,6 +124,17 @@ func (l *layout) sorted() []*place {
 	return slices.SortedFunc(maps.Values(l.places), func(a, b *place) int { return strings.Compare(a.path, b.path) })
 }
 
+// hiddenPaths lists every masked and denied path, in order.
+func (l *layout) hiddenPaths() (paths []string) {
+	for _, p := range l.places {
+		if p.access == hidden {
+			paths = append(paths, p.path)
+		}
+	}
+	slices.Sort(paths)
+	return paths
+}
+
 // addNamed adds the system, the project and what the policy names.
 func (l *layout) addNamed() error {
 	s := l.spec

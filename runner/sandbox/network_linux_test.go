@@ -156,7 +156,7 @@ func TestGuardDialReachesOnlyTheSession(t *testing.T) {
 		if f.Backend == Bubblewrap {
 			f.Ports = []int{portOf(other)} // the session may dial it, but does not serve it
 		}
-		p, output, err := f.start(attempt("serve"))
+		p, output, err := f.start(attempt("serve", "127.0.0.1:0"))
 		require.NoError(f, err)
 		port, err := strconv.Atoi(strings.TrimSpace(await(f, output, "\n")))
 		require.NoError(f, err)
@@ -168,4 +168,12 @@ func TestGuardDialReachesOnlyTheSession(t *testing.T) {
 		_, err = p.DialLoopback(testkit.Context(f), portOf(other))
 		require.ErrorContains(f, err, "nothing in the session listens")
 	}, Bubblewrap, Landlock, Off)
+}
+
+func TestGuardLowPortsAreOpenedByTheHolderAlone(t *testing.T) {
+	t.Parallel()
+	f := boxed(t, Bubblewrap)
+	f.Ports = []int{80}
+	require.Contains(t, f.sh("cat /proc/net/tcp"), "0100007F:0050")
+	require.Contains(t, f.try("serve", "127.0.0.1:81"), "permission denied")
 }

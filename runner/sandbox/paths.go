@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/farhand/farhand/protocol"
 )
@@ -83,63 +82,10 @@ func ResolveDir(root, dir string) (string, error) {
 	return found.path, nil
 }
 
-// openBeneath opens path, which lies within root, and lets no link that has
-// been swapped in since lead out of root.
-func openBeneath(root, path string, flags int) (*os.File, error) {
-	rel, err := filepath.Rel(root, path)
-	if err != nil {
-		return nil, err
-	}
-	top, err := os.OpenRoot(root)
-	if err != nil {
-		return nil, err
-	}
-	defer top.Close()
-	return top.OpenFile(rel, flags, 0)
-}
-
-// enterDir makes dir the working directory, by a descriptor opened beneath root.
-func enterDir(root, dir string) error {
-	f, err := openBeneath(root, dir, os.O_RDONLY|syscall.O_DIRECTORY)
-	if err == nil {
-		defer f.Close()
-		err = f.Chdir()
-	}
-	if err != nil {
-		return protocol.Errorf(protocol.CodeForbidden, "cannot enter the folder %s: %v", dir, cause(err)).
-			WithHint("name a folder of the project that the policy does not hide")
-	}
-	return nil
-}
-
 // cause strips the operation and path from a file error.
 func cause(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}
 	return err
-}
-
-// removeTree removes dir, even if it holds read-only folders, as Go's module
-// cache does.
-func removeTree(dir string) {
-	if dir == "" || os.RemoveAll(dir) == nil {
-		return
-	}
-	if root, err := os.OpenRoot(dir); err == nil {
-		_ = fs.WalkDir(root.FS(), ".", func(path string, entry fs.DirEntry, err error) error {
-			if err == nil && entry.IsDir() {
-				_ = root.Chmod(path, 0o700)
-			}
-			return nil
-		})
-		root.Close()
-	}
-	_ = os.RemoveAll(dir)
-}
-
-func closeAll(files []*os.File) {
-	for _, f := range files {
-		f.Close()
-	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 // Best gives the strongest backend that works here, and why each stronger one
@@ -34,7 +35,7 @@ func Probe(backend Backend) error {
 	if err != nil {
 		return err
 	}
-	defer removeTree(dir)
+	defer shim.RemoveTree(dir)
 	spec := Spec{
 		Backend: backend, Unenforced: Gaps(),
 		Project: filepath.Join(dir, "project"), Home: filepath.Join(dir, "home"), Store: filepath.Join(dir, "store"),
@@ -47,7 +48,7 @@ func Probe(backend Backend) error {
 		return err
 	}
 	defer null.Close()
-	p, err := Start(spec, Command{Args: []string{"probe", probeArgument}, Stdin: null, Stdout: null, Stderr: null})
+	p, err := Start(spec, Command{Args: []string{"probe", shim.ProbeArgument}, Stdin: null, Stdout: null, Stderr: null})
 	if err != nil {
 		return err
 	}

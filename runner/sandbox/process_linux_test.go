@@ -106,7 +106,7 @@ func TestGuardOtherProcessesAreOutOfReach(t *testing.T) {
 		}
 		other, _, err := f.unboxed().start(shell("exec sleep 999"))
 		require.NoError(f, err)
-		script := fmt.Sprintf("kill -0 %d 2>/dev/null && echo reached", other.Pid())
+		script := fmt.Sprintf("kill -0 %d 2>/dev/null && echo reached", other.pid)
 		require.Empty(f, f.sh(script))
 		require.Equal(f, "reached", f.unboxed().sh(script))
 	}, Bubblewrap, Landlock)

@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 // maxCopied bounds one throw-away copy. What is larger is shown read-only.
@@ -54,7 +56,7 @@ func (b *box) copyThrowaways() error {
 		}
 		switch {
 		case errors.Is(err, errTooLarge):
-			removeTree(target)
+			shim.RemoveTree(target)
 			p.access = readable
 		case err != nil:
 			return fmt.Errorf("make a throw-away copy of %s: %w", p.path, err)
@@ -187,4 +189,19 @@ func linkIn(dir, name, target string) error {
 		return err
 	}
 	return nil
+}
+
+// openBeneath opens path, which lies within root, and lets no link that has
+// been swapped in since lead out of root.
+func openBeneath(root, path string, flags int) (*os.File, error) {
+	rel, err := filepath.Rel(root, path)
+	if err != nil {
+		return nil, err
+	}
+	top, err := os.OpenRoot(root)
+	if err != nil {
+		return nil, err
+	}
+	defer top.Close()
+	return top.OpenFile(rel, flags, 0)
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
 const sandboxExec = "/usr/bin/sandbox-exec"
@@ -55,7 +57,7 @@ func (b *box) useSeatbelt(terminal *os.File) error {
 	}
 	profile := b.seatbeltProfile(selfPath(), tty)
 	b.argv = append([]string{sandboxExec, "-p", profile.text.String()}, profile.parameters...)
-	b.argv = append(b.argv, "--", selfPath(), shimArgument)
+	b.argv = append(b.argv, "--", selfPath(), shim.Argument)
 	return nil
 }
 

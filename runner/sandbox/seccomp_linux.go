@@ -1,9 +1,9 @@
 package sandbox
 
 import (
+	"encoding/binary"
 	"fmt"
 	"runtime"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -49,19 +49,19 @@ func when(k uint32, steps ...filter) filter {
 	return sequence(filter{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: k, Jf: uint8(len(body))}}, body)
 }
 
-func seccompFilter(l *launch, arch uint32) filter {
+func (b *box) seccompFilter(arch uint32) filter {
 	denied := refuse(unix.EPERM)
 	internet, local, pair := allow(), allow(), allow()
 	switch {
-	case l.NoInternet:
+	case b.noInternet:
 		internet = denied
-	case l.OnlyTCP != nil:
+	case b.onlyTCP != nil:
 		// Landlock's port rules see plain TCP only; MPTCP would pass them by.
 		internet = sequence(loadSocketType(),
 			when(unix.SOCK_STREAM, load(dataArg2), when(0, allow()), when(unix.IPPROTO_TCP, allow()), refuse(unix.EPROTONOSUPPORT)),
 			denied)
 	}
-	if l.NoUnixSockets {
+	if b.noUnixSockets {
 		// One of a datagram pair can still send to any socket file.
 		local, pair = denied, sequence(loadSocketType(), when(unix.SOCK_STREAM, allow()), when(unix.SOCK_SEQPACKET, allow()), denied)
 	}
@@ -89,17 +89,13 @@ func seccompFilter(l *launch, arch uint32) filter {
 	return sequence(load(dataArch), when(arch, calls), statement(unix.BPF_RET, unix.SECCOMP_RET_KILL_PROCESS))
 }
 
-func applySeccomp(l *launch) error {
+func (b *box) seccompProgram() (string, error) {
 	arch, ok := map[string]uint32{
 		"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64, "arm": unix.AUDIT_ARCH_ARM,
 	}[runtime.GOARCH]
 	if !ok {
-		return fmt.Errorf("there is no system call filter for %s", runtime.GOARCH)
+		return "", fmt.Errorf("there is no system call filter for %s", runtime.GOARCH)
 	}
-	steps := seccompFilter(l, arch)
-	program := unix.SockFprog{Len: uint16(len(steps)), Filter: &steps[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return fmt.Errorf("install the system call filter: %w", errno)
-	}
-	return nil
+	program, err := binary.Append(nil, binary.NativeEndian, []unix.SockFilter(b.seccompFilter(arch)))
+	return string(program), err
 }

@@ -3,10 +3,8 @@
 //
 // A Spec says what the box holds, and each backend enforces it or refuses it.
 // Under every backend, Off included, the command's parent is the shim: this
-// same program, re-executed. The shim enters the working directory, starts the
-// command, passes signals on, reports the exact wait status, and ends the whole
-// tree when the command ends or its holder goes away. So a program that calls
-// Start must call Init first thing in main.
+// same program, re-executed. It runs while packages are initialised, so a program
+// that calls Start needs no hook in main.
 package sandbox
 
 import "github.com/farhand/farhand/runner/sandbox/internal/egress"

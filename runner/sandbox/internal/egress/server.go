@@ -50,11 +50,11 @@ func NewServer(hosts []string) (*Server, error) {
 	return s, nil
 }
 
-// LoopbackPorts lists the unprivileged ports of the hosts that are on loopback.
+// LoopbackPorts lists the ports of the hosts that are on loopback.
 func (s *Server) LoopbackPorts() []int {
 	var ports []int
 	for _, rule := range s.rules {
-		if rule.isLoopback() && rule.port >= 1024 {
+		if rule.isLoopback() {
 			ports = append(ports, rule.port)
 		}
 	}
