@@ -103,9 +103,9 @@ type When string
 
 // The ways to come by a grant.
 const (
-	Always  When = "always"
-	OnAsk   When = "request"
-	Approve When = "approve"
+	Always    When = "always"
+	OnRequest When = "request"
+	Approve   When = "approve"
 )
 
 // Grant is a named addition to a box.

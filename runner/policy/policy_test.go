@@ -77,7 +77,7 @@ func TestEveryKeyKeepsItsMeaning(t *testing.T) {
 		Sockets: []string{"ssh-agent"}, OptionalSockets: []string{"gpg-agent", "dbus"},
 		Env: []string{"DEPLOY_KEY"}, Set: map[string]string{"STAGE": "live"},
 	}, deploy)
-	assert.Equal(t, []When{OnAsk, Always}, []When{p.grant("asked").When, p.grant("standing").When})
+	assert.Equal(t, []When{OnRequest, Always}, []When{p.grant("asked").When, p.grant("standing").When})
 
 	box, err := p.box(p.Projects[0], []*Grant{deploy}, true)
 	require.NoError(t, err)

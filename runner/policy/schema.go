@@ -56,7 +56,7 @@ func (r *reader) grant(name string) visitor {
 			r.policy.Grants = append(r.policy.Grants, g)
 		}
 		return r.table(fields{
-			"when":             single(r, &g.When, oneOf(Always, OnAsk, Approve)),
+			"when":             single(r, &g.When, oneOf(Always, OnRequest, Approve)),
 			"description":      single(r, &g.Description, checked(func(string) error { return nil })),
 			"approvers":        notEmpty(list(&g.Approvers, quoted(parseApprover))),
 			"projects":         notEmpty(list(&g.Projects, quoted(parseProjectName))),

@@ -189,7 +189,7 @@ func (w *bwrap) bind(p *place) error {
 		return err
 	}
 	source := w.pass(os.NewFile(uintptr(fd), p.source))
-	if p.why == socket && !w.shows(p.path) {
+	if p.why == service && !w.shows(p.path) {
 		w.add("--perms", "0700", "--dir", filepath.Dir(p.path)) // gpg insists
 	}
 	if p.access == readable {

@@ -69,7 +69,7 @@ func (l *layout) describe() Description {
 	}
 	for _, p := range l.sorted() {
 		switch {
-		case p.why == system || p.why == socket:
+		case p.why == system || p.why == service:
 		case p.why == hiddenByMask && len(d.Masked) == maxListed:
 			d.MoreMasked++
 		case p.why == hiddenByMask:

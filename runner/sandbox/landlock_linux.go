@@ -72,7 +72,7 @@ func (b *box) landlockRules() []rule {
 		switch {
 		case p.access == writable:
 			rules = append(rules, rule{p.source, mayWrite})
-		case p.why == socket:
+		case p.why == service:
 			rules = append(rules, rule{p.source, mayConnect})
 		case p.access == readable:
 			rules = b.readRules(rules, p.source)

@@ -29,7 +29,7 @@ const (
 	named reason = iota
 	system
 	cache
-	socket
+	service // a granted socket, or a file that comes with it
 	hiddenByMask
 	hiddenByPolicy
 	hiddenOwn
@@ -247,7 +247,7 @@ func (l *layout) subtract() error {
 				WithHint("move the project, or change deny under [sandbox] with `farhand-runner policy edit`")
 		}
 		maps.DeleteFunc(l.places, func(_ string, p *place) bool {
-			if p.why == socket {
+			if p.why == service {
 				return within(found.path, p.source) || within(found.path, p.path)
 			}
 			return p.isHost() && within(found.path, p.path)

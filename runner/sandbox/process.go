@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"strings"
 	"sync"
@@ -44,7 +45,8 @@ type Status struct {
 type Process struct {
 	box         *box
 	description Description
-	shim        *shim.Conn
+	control     net.Conn
+	shim        *shim.Conn  // on control
 	outermost   *os.Process // the shim, or bubblewrap around it
 	pid         int         // the command's or, under bubblewrap, that of the box around it
 
@@ -61,7 +63,7 @@ type Process struct {
 
 // abandon gets rid of a shim that has failed.
 func (p *Process) abandon() {
-	p.shim.Close()
+	p.control.Close()
 	_ = p.outermost.Kill()
 	<-p.reaped
 }
@@ -107,7 +109,7 @@ func whyNoFiles(m shim.Message) string {
 func (p *Process) watch(onExposed func(string)) {
 	defer close(p.ended)
 	defer p.box.release()
-	defer p.shim.Close()
+	defer p.control.Close()
 	reports, uncovered := make(chan shim.Message), make(chan error)
 	go func() {
 		err := p.box.keepCovers(reports, onExposed)

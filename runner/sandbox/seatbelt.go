@@ -98,7 +98,7 @@ func (b *box) seatbeltProfile(self, terminal string) *profile {
 		switch {
 		case place.access == hidden:
 			p.rule("(deny file-read* file-write* network-bind network-outbound (subpath %s))", place.path)
-		case !place.isHost() || place.why == socket:
+		case !place.isHost() || place.why == service:
 			elsewhere = append(elsewhere, place)
 		case place.access == writable:
 			write(place.path)

@@ -122,14 +122,14 @@ func (l *layout) addSockets() error {
 			return err
 		}
 		path := l.socketPath(s)
-		l.places[path] = &place{path: path, source: found.path, why: socket}
+		l.places[path] = &place{path: path, source: found.path, why: service}
 		if s.Keyring == "" {
 			continue
 		}
 		for _, name := range []string{"pubring.kbx", "pubring.gpg", "trustdb.gpg"} {
 			if keys := resolve(filepath.Join(s.Keyring, name)); keys.info != nil {
 				path := filepath.Join(filepath.Dir(path), name)
-				l.places[path] = &place{path: path, source: keys.path, why: socket}
+				l.places[path] = &place{path: path, source: keys.path, why: service}
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/runner/internal/socket"
 	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
@@ -59,7 +60,7 @@ func start(spec Spec, c Command, overlays bool) (*Process, error) {
 
 // spawn starts the shim.
 func (p *Process) spawn(c Command) error {
-	ours, theirs, err := shim.Pair()
+	ours, theirs, err := socket.Pair()
 	if err != nil {
 		return err
 	}
@@ -96,7 +97,7 @@ func (p *Process) spawn(c Command) error {
 	}
 	closeAll(p.box.files)
 	p.box.files = nil
-	p.shim, p.outermost = ours, cmd.Process
+	p.control, p.shim, p.outermost = ours, shim.NewConn(ours.(shim.Socket)), cmd.Process
 	return nil
 }
 
@@ -109,7 +110,7 @@ func (p *Process) launch(c Command) error {
 	if b.launch.Ruleset != nil {
 		defer b.launch.Ruleset.Close()
 	}
-	_ = p.shim.SetDeadline(time.Now().Add(startTimeout))
+	_ = p.control.SetDeadline(time.Now().Add(startTimeout))
 	var m shim.Message
 	err := p.holdLinks()
 	if err == nil {
@@ -130,7 +131,7 @@ func (p *Process) launch(c Command) error {
 	if p.pid = m.Value; b.spec.Backend == Bubblewrap {
 		p.pid = p.outermost.Pid
 	}
-	return p.shim.SetDeadline(time.Time{})
+	return p.control.SetDeadline(time.Time{})
 }
 
 // explain gives the cause and the fix for a command that did not start.

@@ -83,7 +83,7 @@ func TestToolchainsUnderTheHomeAreReadableAndSecretsAreNot(t *testing.T) {
 	}
 	assert.Equal(t, []string{"zsh", "cmake", "cargo", "node", "python3"}, rules)
 	for _, g := range p.Grants {
-		assert.Equal(t, policy.OnAsk, g.When, g.Name)
+		assert.Equal(t, policy.OnRequest, g.When, g.Name)
 	}
 	assert.Equal(t, []string{"network", "packages", "git", "push"}, p.GrantNames())
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // On the stream, a message is its kind, its value and the size of the rest; then
@@ -34,33 +33,20 @@ func (m Message) CloseFiles() {
 	}
 }
 
-// Conn is one end of a socket pair. Any goroutine may send; one receives.
+// Socket is one end of a unix socket pair: a connection of package net, or a file.
+type Socket interface {
+	io.ReadWriter
+	syscall.Conn
+}
+
+// Conn carries messages. Any goroutine may send; one receives.
 type Conn struct {
-	file    *os.File
+	socket  Socket
 	sending sync.Mutex
 }
 
-// Pair gives the holder's end, and the shim's ControlFD.
-func Pair() (*Conn, *os.File, error) {
-	syscall.ForkLock.RLock() // macOS cannot make the pair close-on-exec in one step
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	_ = syscall.SetNonblock(fds[0], true) // it cannot fail on a new socket
-	return &Conn{file: os.NewFile(uintptr(fds[0]), "control")}, os.NewFile(uintptr(fds[1]), "control"), nil
-}
-
-// Close also ends a Send or Receive of the holder's.
-func (c *Conn) Close() { c.file.Close() }
-
-// SetDeadline bounds the holder's calls.
-func (c *Conn) SetDeadline(t time.Time) error { return c.file.SetDeadline(t) }
+// NewConn leaves it to the caller to close socket.
+func NewConn(socket Socket) *Conn { return &Conn{socket: socket} }
 
 // Send leaves the message's files open.
 func (c *Conn) Send(m Message) error {
@@ -88,7 +74,7 @@ func (c *Conn) Send(m Message) error {
 		return err
 	})
 	if err == nil && n < len(packet) {
-		_, err = c.file.Write(packet[n:])
+		_, err = c.socket.Write(packet[n:])
 	}
 	return err
 }
@@ -106,7 +92,7 @@ func (c *Conn) Receive() (m Message, _ error) {
 		return Message{}, err
 	}
 	m.Files = receivedFiles(rights[:rightsSize])
-	if _, err = io.ReadFull(c.file, header[n:]); err == nil {
+	if _, err = io.ReadFull(c.socket, header[n:]); err == nil {
 		m.Kind, m.Value = Kind(number(header[:])), number(header[4:])
 		m.Fields, err = c.readFields(number(header[8:]))
 	}
@@ -122,7 +108,7 @@ func (c *Conn) readFields(size int) (fields []string, _ error) {
 		return nil, errMalformed
 	}
 	body := make([]byte, size)
-	if _, err := io.ReadFull(c.file, body); err != nil {
+	if _, err := io.ReadFull(c.socket, body); err != nil {
 		return nil, err
 	}
 	for len(body) > 0 {
@@ -137,7 +123,7 @@ func (c *Conn) readFields(size int) (fields []string, _ error) {
 
 // call repeats a system call until the socket is ready for it.
 func (c *Conn) call(when func(syscall.RawConn, func(uintptr) bool) error, try func(fd int) error) error {
-	raw, err := c.file.SyscallConn()
+	raw, err := c.socket.SyscallConn()
 	if err != nil {
 		return err
 	}

@@ -51,7 +51,7 @@ func run() error {
 	if err := prepare(); err != nil {
 		return err
 	}
-	s := &shim{holder: &Conn{file: os.NewFile(ControlFD, "control")}}
+	s := &shim{holder: NewConn(os.NewFile(ControlFD, "control"))}
 	m, err := s.holder.Receive()
 	for ; err == nil && m.Kind != KindLaunch; m, err = s.holder.Receive() {
 		s.answer(m)

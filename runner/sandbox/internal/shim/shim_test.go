@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/farhand/farhand/runner/internal/socket"
 )
 
 // One import of strings, fmt or reflect would put the shim behind most of the program's start-up.
@@ -19,7 +21,7 @@ func TestImportsOnlyWhatIsInitialisedFirst(t *testing.T) {
 }
 
 func TestLaunchArrivesExactly(t *testing.T) {
-	holder, file, err := Pair()
+	holder, file, err := socket.Pair()
 	require.NoError(t, err)
 	defer holder.Close()
 	defer file.Close()
@@ -28,8 +30,8 @@ func TestLaunchArrivesExactly(t *testing.T) {
 		Stdio: [3]*os.File{os.Stdin, os.Stdin, os.Stdin}, Terminal: true, Scratch: "/scratch", Filter: "\x00\xff", Ruleset: os.Stdin, WatchMounts: true,
 	}
 	done := make(chan error, 1)
-	go func() { done <- holder.Send(sent.Message()) }()
-	m, err := (&Conn{file: file}).Receive()
+	go func() { done <- NewConn(holder.(Socket)).Send(sent.Message()) }()
+	m, err := NewConn(file).Receive()
 	require.NoError(t, err)
 	defer m.CloseFiles()
 	require.NoError(t, <-done)
