@@ -120,7 +120,7 @@ func (f *fleet) idle(l *link.Link) {
 	}
 }
 
-// online reports whether the relay lists the whole fleet as online.
+// online reports whether the relay lists the whole fleet, and the real machine, as online.
 func (f *fleet) online() bool {
 	if int(f.greeted.Load()) < f.size {
 		return false // a listing is costly, and would slow what is measured
@@ -128,9 +128,9 @@ func (f *fleet) online() bool {
 	machines, _ := f.admin.Machines(f.ctx)
 	online := 0
 	for _, m := range machines {
-		if m.Online && m.Name != realMachine {
+		if m.Online {
 			online++
 		}
 	}
-	return online == f.size
+	return online == f.size+1
 }

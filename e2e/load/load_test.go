@@ -32,7 +32,7 @@ const (
 )
 
 type size struct {
-	runners  []int
+	runners  []int // the first is 0, which shows what the sessions cost
 	sessions int
 	echoes   int
 	watch    time.Duration // for which idle CPU is measured: several heartbeats
@@ -42,18 +42,20 @@ func TestLoad(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("the relay reports its resident memory on Linux")
 	}
-	size := size{runners: []int{5, 20}, sessions: 4, echoes: 20}
+	size := size{runners: []int{0, 20}, sessions: 4, echoes: 20}
 	if testkit.Soak() {
-		size.runners, size.sessions, size.echoes, size.watch = []int{1000, 10_000}, 1000, 5000, 28*time.Second
+		size.runners, size.sessions, size.echoes, size.watch = []int{0, 1000, 10_000}, 1000, 5000, 28*time.Second
 	}
 	address := harness.OwnAddress(t)
 	relay := harness.StartRelay(t, "--listen", address, "--url", "https://"+address, "--max-requests", "100000")
 	relay.Admin.Enroll(t, realMachine, harness.Policy(fmt.Sprintf("[limits]\nsessions = %d", size.sessions+10)))
 	f := newFleet(t, relay.Admin.Token)
-	probe := openTerminal(t, f.admin)
 	empty := measure(t, f.admin)
+	terminals := openTerminals(t, f.admin, size.sessions)
 
-	fmt.Printf("%8s %10s %12s %12s %12s %10s %10s\n", "runners", "memory MB", "KB a runner", "idle CPU %", "all back s", "echo p50", "echo p99")
+	fmt.Printf("With %d live sessions, each with its own client:\n\n", size.sessions)
+	fmt.Println("| runners | memory | for each | idle CPU | all back after a kill | CPU for that | echo, median | echo, p99 |\n|---|---|---|---|---|---|---|---|")
+	var sessionsAlone float64
 	for _, runners := range size.runners {
 		f.grow(t, runners)
 		testkit.Eventually(t, "the fleet to be online", f.online)
@@ -64,40 +66,29 @@ func TestLoad(t *testing.T) {
 		testkit.Eventually(t, "the fleet to notice", func() bool { return f.greeted.Load() == 0 })
 		relay.Start(t)
 		testkit.Eventually(t, "the fleet to be back", f.online)
+		echoes(t, terminals, len(terminals)) // each waits for its client to be back
 		back := time.Since(killed)
 
 		before := measure(t, f.admin)
 		time.Sleep(size.watch)
 		after := measure(t, f.admin)
-		testkit.Eventually(t, "the fleet to be online still", f.online)
-		perRunner := (max(before.memory, after.memory) - empty.memory) / float64(runners)
-		p50, p99 := echoes(t, []*terminal{probe}, size.echoes)
-		fmt.Printf("%8d %10.0f %12.1f %12.2f %12.1f %10s %10s\n", runners, after.memory/1e6, perRunner/1e3,
-			100*(after.cpu-before.cpu)/after.at.Sub(before.at).Seconds(), back.Seconds(), p50, p99)
+		p50, p99 := echoes(t, terminals, size.echoes)
+
+		memory := max(before.memory, after.memory)
+		each, unit := (memory-sessionsAlone)/float64(runners), "runner"
+		if runners == 0 {
+			sessionsAlone, each, unit = memory, (memory-empty.memory)/float64(size.sessions), "session"
+		}
+		fmt.Printf("| %d | %.0f MB | %.0f KB a %s | %.1f%% | %.1f s | %.1f s | %.2f ms | %.2f ms |\n", runners, memory/1e6, each/1e3, unit,
+			100*(after.cpu-before.cpu)/after.at.Sub(before.at).Seconds(), back.Seconds(), before.cpu, p50.Seconds()*1e3, p99.Seconds()*1e3)
 		if testkit.Soak() && runners == slices.Max(size.runners) {
-			assert.LessOrEqual(t, perRunner, float64(maxMemoryPerRunner), "bytes of relay memory for each runner")
-			assert.LessOrEqual(t, back, maxReturn, "from the restart until all are back")
+			assert.LessOrEqual(t, each, float64(maxMemoryPerRunner), "bytes of relay memory for each runner")
+			assert.LessOrEqual(t, back, maxReturn, "from the kill until all are back")
 		}
 	}
-
-	before := measure(t, f.admin)
-	terminals := make([]*terminal, size.sessions)
-	var group errgroup.Group
-	group.SetLimit(4)
-	for i := range terminals {
-		group.Go(func() (err error) {
-			terminals[i], err = tryTerminal(t, f.admin)
-			return err
-		})
-	}
-	require.NoError(t, group.Wait())
-	p50, p99 := echoes(t, terminals, size.echoes)
-	after := measure(t, f.admin)
 	live, err := f.admin.Sessions(testkit.Context(t), false)
 	require.NoError(t, err)
-	require.Len(t, live, size.sessions+1)
-	fmt.Printf("%d live sessions beside them, each with its own client: %.1f KB of relay memory a session, echo p50 %s, p99 %s\n",
-		size.sessions, (after.memory-before.memory)/float64(size.sessions)/1e3, p50, p99)
+	require.Len(t, live, size.sessions)
 }
 
 // usage is what the relay's own metrics say of its process.
@@ -140,13 +131,21 @@ func (term *terminal) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func openTerminal(t *testing.T, c *client.Client) *terminal {
-	term, err := tryTerminal(t, c)
-	require.NoError(t, err)
-	return term
+func openTerminals(t *testing.T, c *client.Client, n int) []*terminal {
+	terminals := make([]*terminal, n)
+	var group errgroup.Group
+	group.SetLimit(4)
+	for i := range terminals {
+		group.Go(func() (err error) {
+			terminals[i], err = openTerminal(t, c)
+			return err
+		})
+	}
+	require.NoError(t, group.Wait())
+	return terminals
 }
 
-func tryTerminal(t *testing.T, c *client.Client) (_ *terminal, err error) {
+func openTerminal(t *testing.T, c *client.Client) (_ *terminal, err error) {
 	term := &terminal{shown: make(chan byte, 64)}
 	term.attachment, err = c.Attach(context.Background(), realMachine, client.Options{
 		Start: &protocol.Start{
@@ -171,15 +170,13 @@ func tryTerminal(t *testing.T, c *client.Client) (_ *terminal, err error) {
 func echoes(t *testing.T, terminals []*terminal, n int) (p50, p99 time.Duration) {
 	t.Helper()
 	var times []time.Duration
-	for i := range 1 + n {
+	for i := range n {
 		term, key := terminals[i%len(terminals)], byte('a'+i%26)
 		typed := time.Now()
 		_, err := term.attachment.Write([]byte{key})
 		require.NoError(t, err)
 		require.Equal(t, key, testkit.Receive(t, term.shown))
-		if i > 0 { // the first may wait for a reconnect
-			times = append(times, time.Since(typed).Round(time.Microsecond))
-		}
+		times = append(times, time.Since(typed))
 	}
 	slices.Sort(times)
 	return times[n/2], times[n*99/100]
