@@ -166,6 +166,21 @@ func TestFromEnrollingToLeaving(t *testing.T) {
 	runner.Wait(t)
 }
 
+func TestATokenBrokenOverLinesIsPastedWhole(t *testing.T) {
+	t.Parallel()
+	token := harness.StartRelay(t).Admin.Token
+	for paste, says := range map[string]string{
+		"\r " + token[:30] + "\r" + token[30:50] + " \r" + token[50:] + "\r": "logged in",
+		token[:30] + "\r" + token + "\r":                                     "logged in",
+		token[:30] + "\r\r":                                                  "cut short",
+	} {
+		term := harness.NewUser(t, "").Terminal(t, "login")
+		term.See(t, "not shown")
+		term.Type(t, paste)
+		assert.Contains(t, term.Wait(t).Stdout, says)
+	}
+}
+
 func TestPolicyEditNeverLeavesItInvalid(t *testing.T) {
 	t.Parallel()
 	a := newFreshAccount(t)

@@ -64,7 +64,7 @@ Enrolling again, or with another relay, keeps what is there and adds what you na
 }
 
 func readToken(relay string) (protocol.Token, error) {
-	pasted, err := cli.ReadSecret(tokenVariable, "enrollment token")
+	pasted, err := cli.ReadToken(tokenVariable, "enrollment token", protocol.EnrollToken)
 	if err != nil {
 		return protocol.Token{}, err
 	}

@@ -32,7 +32,7 @@ FARHAND_TOKEN, a prompt or stdin. A script needs no login: set FARHAND_TOKEN.`,
 		if *sso {
 			return logInWithSSO(cmd.Context(), *address)
 		}
-		token, err := cli.ReadSecret("FARHAND_TOKEN", "login token")
+		token, err := cli.ReadToken("FARHAND_TOKEN", "login token", protocol.LoginToken)
 		if err != nil {
 			return err
 		}

@@ -74,7 +74,7 @@ A webhook's signing secret is shown only now.`,
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = withClient(func(cmd *cobra.Command, c *client.Client, args []string) (err error) {
 		if request.URL = args[0]; request.URL == "-" {
-			if request.URL, err = cli.ReadSecret("", "URL"); err != nil {
+			if request.URL, err = cli.ReadSecret("URL"); err != nil || strings.TrimSpace(request.URL) == "" {
 				return cli.Usagef(cmd, "there is no URL on stdin")
 			}
 		}

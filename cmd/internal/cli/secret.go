@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"unicode/utf16"
 
@@ -14,24 +15,46 @@ import (
 	"github.com/farhand/farhand/protocol"
 )
 
-// ReadSecret takes a secret from the variable if that is set, else from an
-// unechoed prompt in a terminal, else from all of stdin.
-func ReadSecret(variable, prompt string) (string, error) {
-	if secret := os.Getenv(variable); secret != "" {
-		return secret, nil
+// ReadToken takes a token from the variable if that is set, else as [ReadSecret] does.
+func ReadToken(variable, prompt string, kind protocol.TokenKind) (string, error) {
+	if token := os.Getenv(variable); token != "" {
+		return token, nil
 	}
-	var secret []byte
-	var err error
-	if IsTerminal(os.Stdin) {
-		secret, err = promptHidden(prompt)
-	} else {
-		secret, err = io.ReadAll(io.LimitReader(os.Stdin, maxAnswer))
-	}
-	if len(bytes.TrimSpace(secret)) == 0 {
+	token, err := ReadSecret(prompt)
+	if strings.TrimSpace(token) == "" {
 		return "", protocol.Errorf(protocol.CodeInvalid, "no token was given").
 			WithHint("paste it at the prompt, pipe it in, or set %s", variable)
 	}
-	return fromUTF16(secret), err
+	// Mail and pagers break a long token over lines. Unread, those would go to the shell and its history.
+	for err == nil && IsTerminal(os.Stdin) && len(token) < maxAnswer && isPartOfToken(token, kind) {
+		var line string
+		if line, err = promptHidden("the rest of it, or Enter"); strings.TrimSpace(line) == "" {
+			break
+		}
+		if _, err := protocol.ParseToken(line, kind); err == nil {
+			return line, nil
+		}
+		token += line
+	}
+	return token, err
+}
+
+func isPartOfToken(pasted string, kind protocol.TokenKind) bool {
+	_, err := protocol.ParseToken(pasted, kind)
+	return err != nil && strings.Contains(pasted, string(kind)+"_")
+}
+
+// ReadSecret takes a secret from an unechoed prompt in a terminal, else from all of stdin.
+func ReadSecret(prompt string) (secret string, err error) {
+	if !IsTerminal(os.Stdin) {
+		piped, err := io.ReadAll(io.LimitReader(os.Stdin, maxAnswer))
+		return fromUTF16(piped), err
+	}
+	// A paste may begin with a line break.
+	for tries := 0; tries < 3 && err == nil && strings.TrimSpace(secret) == ""; tries++ {
+		secret, err = promptHidden(prompt)
+	}
+	return secret, err
 }
 
 // fromUTF16 undoes what PowerShell's > does to a file.
@@ -47,11 +70,11 @@ func fromUTF16(b []byte) string {
 	return string(utf16.Decode(units))
 }
 
-// promptHidden skips blank lines, and gives the terminal its echo back on Ctrl-C.
-func promptHidden(prompt string) (secret []byte, err error) {
+// promptHidden reads one line, and gives the terminal its echo back on Ctrl-C.
+func promptHidden(prompt string) (string, error) {
 	state, err := term.GetState(syscall.Stdin)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	interrupted := make(chan os.Signal, 1)
 	signal.Notify(interrupted, os.Interrupt)
@@ -64,10 +87,8 @@ func promptHidden(prompt string) (secret []byte, err error) {
 			os.Exit(128 + int(syscall.SIGINT))
 		}
 	}()
-	for tries := 0; tries < 3 && err == nil && len(bytes.TrimSpace(secret)) == 0; tries++ {
-		fmt.Fprintf(os.Stderr, "%s (not shown): ", prompt)
-		secret, err = term.ReadPassword(syscall.Stdin)
-		fmt.Fprintln(os.Stderr)
-	}
-	return secret, err
+	fmt.Fprintf(os.Stderr, "%s (not shown): ", prompt)
+	line, err := term.ReadPassword(syscall.Stdin)
+	fmt.Fprintln(os.Stderr)
+	return string(line), err
 }
