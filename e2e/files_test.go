@@ -68,6 +68,7 @@ func TestCopy(t *testing.T) {
 			{"m:app/secrets/key", local, "hides it"},
 			{"m:../canary", local, "leads out"},
 			{"m:out/canary", local, "leads out"},
+			{"m:~/notes", local, "relative to the project"},
 			{"m:/etc/passwd", local, "leads out"},
 			{local + "/evil", "m:app/.env", "hides it"},
 			{local + "/evil", "m:out/canary", "leads out"},

@@ -30,3 +30,7 @@ func TestNearestOffersOnlyPlausibleNames(t *testing.T) {
 	require.Equal(t, "attach", Nearest("atach", []string{"agent", "attach"}))
 	require.Empty(t, Nearest("zebra", []string{"agent", "attach"}))
 }
+
+func TestSwappedLettersAreOneSlip(t *testing.T) {
+	require.Equal(t, "run", Nearest("rnu", []string{"rm", "run"}))
+}

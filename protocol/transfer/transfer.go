@@ -84,8 +84,8 @@ func (o *Options) hides(path string) bool {
 
 // locate gives the real path of something that may not exist yet.
 func (o *Options) locate(path string) (string, error) {
-	outside := protocol.Errorf(protocol.CodeForbidden, "%s leads out of the project", path).
-		WithHint("a path on a machine is relative to the project's root; choose the project with --project")
+	const relative = "a path on a machine is relative to the project's root; choose the project with --project"
+	outside := protocol.Errorf(protocol.CodeForbidden, "%s leads out of the project", path).WithHint(relative)
 	full := path
 	if o.Within != "" && !filepath.IsAbs(path) {
 		full = filepath.Join(o.Within, path)
@@ -111,6 +111,9 @@ func (o *Options) locate(path string) (string, error) {
 	}
 	if o.hides(found) {
 		return "", errHidden(path)
+	}
+	if o.Within != "" && errors.Is(err, fs.ErrNotExist) {
+		return "", protocol.AsError(fileError(path, err)).WithHint(relative)
 	}
 	return found, fileError(path, err)
 }
