@@ -86,7 +86,7 @@ func (b *binding) fork() (pid uintptr, errno syscall.Errno) {
 	}
 	if errno == 0 {
 		tree, _, errno = syscall.RawSyscall6(unix.SYS_OPEN_TREE,
-			uintptr(here), uintptr(unsafe.Pointer(&b.source[0])), unix.OPEN_TREE_CLONE|unix.AT_SYMLINK_NOFOLLOW, 0, 0, 0)
+			uintptr(here), uintptr(unsafe.Pointer(&b.source[0])), unix.OPEN_TREE_CLONE|unix.AT_RECURSIVE|unix.AT_SYMLINK_NOFOLLOW, 0, 0, 0)
 	}
 	if errno == 0 {
 		_, _, errno = syscall.RawSyscall6(unix.SYS_MOVE_MOUNT,
