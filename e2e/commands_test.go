@@ -340,6 +340,7 @@ func TestLoginIsSavedAndForgotten(t *testing.T) {
 	require.Contains(t, desk.Must(t, "__complete", "run", ""), "m\n")
 	require.Contains(t, desk.Must(t, "__complete", "logs", ""), "greeting\n")
 	require.Contains(t, desk.Must(t, "__complete", "run", "--project", ""), "proj\n")
+	require.Contains(t, desk.Must(t, "__complete", "run", "m", "--project", ""), "proj\n")
 	desk.Must(t, "logout")
 	require.Equal(t, 125, desk.Run(t, "run", "m", "true").Status)
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -76,3 +77,12 @@ var (
 	completeGrant   = completeOfMachine(grantsToAskFor)
 	completeProject = completeOfMachine(func(m api.Machine) []string { return m.Projects })
 )
+
+// completeFlagsAnywhere is for a command that reads the flags after its first
+// argument by itself. Cobra would complete none of those.
+func completeFlagsAnywhere(cmd *cobra.Command) *cobra.Command {
+	if len(os.Args) > 1 && (os.Args[1] == cobra.ShellCompRequestCmd || os.Args[1] == cobra.ShellCompNoDescRequestCmd) {
+		cmd.Flags().SetInterspersed(true)
+	}
+	return cmd
+}

@@ -17,7 +17,7 @@ func main() {
   farhand agent laptop claude      a chat with Claude Code there`,
 	}
 	group(root, "Sessions",
-		runCommand(), attachCommand(), lsCommand(), logsCommand(), waitCommand(), killCommand(), rmCommand(),
+		completeFlagsAnywhere(runCommand()), attachCommand(), lsCommand(), logsCommand(), waitCommand(), killCommand(), rmCommand(),
 		screenCommand(), sendCommand(), exportCommand(),
 	)
 	group(root, "Files and ports", cpCommand(), forwardCommand())

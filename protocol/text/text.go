@@ -77,7 +77,7 @@ func Nearest(typed string, names []string) (nearest string) {
 	if len(typed) > 256 {
 		return ""
 	}
-	best := max(2, len(typed)/3) + 1
+	best := min(max(2, len(typed)/3)+1, len(typed)) // something of what was typed must remain
 	for _, name := range names {
 		if d := distance(strings.ToLower(typed), strings.ToLower(name)); d < best {
 			best, nearest = d, name

@@ -31,6 +31,7 @@ func TestNearestOffersOnlyPlausibleNames(t *testing.T) {
 	require.Empty(t, Nearest("zebra", []string{"agent", "attach"}))
 }
 
-func TestSwappedLettersAreOneSlip(t *testing.T) {
+func TestShortWordsGetALikelyNameOrNone(t *testing.T) {
+	require.Empty(t, Nearest("x", []string{"rm", "run"}))
 	require.Equal(t, "run", Nearest("rnu", []string{"rm", "run"}))
 }
