@@ -60,6 +60,7 @@ func TestInstallFromPackages(t *testing.T) {
 			assert.FileExists(t, filepath.Join(prefix, "share", "man", "man1", program+".1.gz"))
 			buildStep(t, prefix, "bash -n share/bash-completion/completions/"+program)
 		}
+		assert.Contains(t, buildStep(t, prefix, "grep ^==== share/doc/farhand/THIRD-PARTY-NOTICES"), "github.com/spf13/cobra: LICENSE")
 		assert.Contains(t, buildStep(t, prefix, "gzip -dc share/man/man1/farhand-runner.1.gz"), `.SS "farhand\-runner service install`)
 	}
 }

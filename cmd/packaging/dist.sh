@@ -45,6 +45,17 @@ for program in "${programs[@]}"; do
 done
 cp -R LICENSE ./*.md docs "$share/doc/farhand/"
 
+# The libraries' licences ask that their notices travel with the programs.
+# The console serves those of its own, as licenses.txt.
+for target in "${targets[@]}"; do
+	GOOS=${target%/*} GOARCH=${target#*/} go list -deps \
+		-f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' "${programs[@]/#/./cmd/}"
+done | cat - <(echo "go $(go env GOROOT)") | sort -u | while read -r module folder; do
+	for notice in "$folder"/{LICEN[CS]E,COPYING,NOTICE}*; do
+		[[ ! -f $notice ]] || printf '==== %s: %s\n\n%s\n\n' "$module" "${notice##*/}" "$(cat "$notice")"
+	done
+done >"$share/doc/farhand/THIRD-PARTY-NOTICES"
+
 # pack FORMAT: makes $out/$name.FORMAT of the folder $work/$name.
 pack() {
 	if [[ $1 == tar.gz ]]; then
