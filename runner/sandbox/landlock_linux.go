@@ -95,7 +95,7 @@ func (l *layout) readRules(rules []rule, path string) []rule {
 		return append(rules, rule{path, mayRead})
 	}
 	rules = append(rules, rule{path, mayList})
-	entries, _ := readDir(path)
+	entries, _ := os.ReadDir(path)
 	for _, entry := range entries {
 		if entry.Type() != fs.ModeSymlink {
 			rules = l.readRules(rules, filepath.Join(path, entry.Name()))

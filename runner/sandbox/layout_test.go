@@ -15,10 +15,10 @@ import (
 )
 
 func TestPatterns(t *testing.T) {
-	list, err := parsePatterns([]string{".env", ".env.*", "!*.example", "**/*.pem", "./config/keys.json", "secrets/"})
+	list, err := parsePatterns([]string{".env", ".env.*", "!*.example", "**/*.pem", "./config/keys.json", "secrets/", `k?y[0-9]`, `a\*`})
 	require.NoError(t, err)
 	for path, want := range map[string]bool{
-		".env": true, "a/b/.env.local": true, "a/key.pem": true, "config/keys.json": true, "a/secrets": true,
+		".env": true, "a/b/.env.local": true, "a/key.pem": true, "config/keys.json": true, "a/secrets": true, "key1": true, "a*": true,
 		".env.example": false, ".envrc": false, "a/config/keys.json": false, "keys.json": false,
 	} {
 		require.Equal(t, want, list.match(filepath.Split(path)), path)

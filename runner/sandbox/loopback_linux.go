@@ -20,7 +20,7 @@ func (p *Process) ownListeners(port int) []string {
 	open := map[string]bool{}
 	for _, pid := range pids {
 		dir := fmt.Sprintf("/proc/%d/fd", pid)
-		entries, _ := readDir(dir)
+		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
 			target, _ := os.Readlink(filepath.Join(dir, entry.Name()))
 			open[target] = true

@@ -33,6 +33,7 @@ func CheckMask(text string) error {
 
 type pattern struct {
 	glob     string
+	prefix   string // the literal start of glob, which rules out most names at once
 	spares   bool
 	anchored bool // it matches the path from the root, not the name
 }
@@ -41,7 +42,8 @@ func parsePattern(text string) pattern {
 	glob, spares := strings.CutPrefix(text, "!")
 	glob = strings.TrimPrefix(strings.TrimSuffix(glob, "/"), "**/")
 	anchored := strings.Contains(glob, "/")
-	return pattern{strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/"), spares, anchored}
+	glob = strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
+	return pattern{glob, glob[:strings.IndexAny(glob+"*", `*?[\`)], spares, anchored}
 }
 
 // patterns is a list in which the last match decides.
@@ -68,6 +70,9 @@ func (list patterns) match(dir, name string) bool {
 		subject := name
 		if p.anchored {
 			subject = dir + name
+		}
+		if !strings.HasPrefix(subject, p.prefix) {
+			continue
 		}
 		if ok, _ := path.Match(p.glob, subject); ok {
 			matched = !p.spares
@@ -121,6 +126,12 @@ func (l *layout) searchTrees(roots []string) (err error) {
 	return nil
 }
 
+// entry is a name in a folder.
+type entry struct {
+	name   string
+	folder bool
+}
+
 // walker reads folders in parallel. The layout does not change meanwhile.
 type walker struct {
 	layout       *layout
@@ -137,7 +148,8 @@ func (w *walker) walk(root, dir string) error {
 	if p := w.layout.places[full]; p != nil && !p.isHost() {
 		return nil
 	}
-	entries, err := readDir(full)
+	// "/." also fails for a folder that can be listed but not entered, whose files could not be masked one by one.
+	entries, err := listFolder(full + "/.")
 	switch {
 	case errors.Is(err, fs.ErrPermission) && dir != "":
 		// A session could open it up again with chmod, so it is masked whole.
@@ -148,7 +160,7 @@ func (w *walker) walk(root, dir string) error {
 		return fmt.Errorf("search %s for files to mask: %w", full, cause(err))
 	}
 	for _, entry := range entries {
-		name := entry.Name()
+		name := entry.name
 		switch {
 		case name == ".git":
 			if !w.layout.spec.Git {
@@ -156,7 +168,7 @@ func (w *walker) walk(root, dir string) error {
 			}
 		case w.mask.match(dir, name) && !w.reveal.match(dir, name) && !isVirtualenv(filepath.Join(full, name)):
 			err = w.note(&w.masked, filepath.Join(full, name))
-		case entry.IsDir():
+		case entry.folder:
 			descend := func() error { return w.walk(root, dir+name+"/") }
 			if !w.group.TryGo(descend) {
 				err = descend()
@@ -178,18 +190,6 @@ func (w *walker) note(list *[]string, path string) error {
 	}
 	*list = append(*list, path)
 	return nil
-}
-
-// readDir lists a folder unsorted. Opening "dir/." also fails for a folder that
-// can be listed but not entered, whose files could not be masked one by one.
-func readDir(dir string) ([]fs.DirEntry, error) {
-	fd, err := syscall.Open(dir+"/.", syscall.O_RDONLY|syscall.O_DIRECTORY|syscall.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	f := os.NewFile(uintptr(fd), dir)
-	defer f.Close()
-	return f.ReadDir(-1)
 }
 
 // isVirtualenv spares Python's environments, which are often called .env.

@@ -41,3 +41,11 @@ func (p *Process) ownListeners(port int) []string {
 	}
 	return hosts
 }
+
+func listFolder(dir string) (entries []entry, _ error) {
+	listed, err := os.ReadDir(dir)
+	for _, e := range listed {
+		entries = append(entries, entry{e.Name(), e.IsDir()})
+	}
+	return entries, err
+}
