@@ -51,7 +51,7 @@ for target in "${targets[@]}"; do
 	GOOS=${target%/*} GOARCH=${target#*/} go list -deps \
 		-f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' "${programs[@]/#/./cmd/}"
 done | cat - <(echo "go $(go env GOROOT)") | sort -u | while read -r module folder; do
-	for notice in "$folder"/{LICEN[CS]E,COPYING,NOTICE}*; do
+	for notice in "$folder"/{LICEN[CS]E,License,COPYING,NOTICE}*; do
 		[[ ! -f $notice ]] || printf '==== %s: %s\n\n%s\n\n' "$module" "${notice##*/}" "$(cat "$notice")"
 	done
 done >"$share/doc/farhand/THIRD-PARTY-NOTICES"
