@@ -15,7 +15,7 @@ func Slug(path string) string {
 	var hash int32
 	for _, c := range utf16.Encode([]rune(path)) {
 		hash = hash*31 + int32(c)
-		if !('a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9') {
+		if plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'; !plain {
 			c = '-'
 		}
 		name = append(name, byte(c))
