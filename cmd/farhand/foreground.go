@@ -39,9 +39,7 @@ func (f *foreground) run(ctx context.Context, c *client.Client, machine string, 
 		f.display = &display{out: options.Stdout}
 		options.Stdout, options.Attach.Display, options.Redraw = f.display, true, true
 	}
-	if f.pty {
-		runtime.GOMAXPROCS(1) // an echo is passed between goroutines, which would wake a second thread
-	}
+	runtime.GOMAXPROCS(1)          // waking a second thread for each frame costs more than it gains
 	signal.Ignore(syscall.SIGPIPE) // a closed stdout is then an error, which the command is to get
 	a, err := c.Attach(ctx, machine, options)
 	if err != nil {

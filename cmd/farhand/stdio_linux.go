@@ -9,33 +9,33 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/protocol/nonblock"
 )
 
 // quickReader is f, made ready for a session's input.
 func quickReader(f *os.File) io.Reader {
-	if t := prepare(f, os.O_RDONLY); t != nil {
-		return t
+	if raw := prepare(f, os.O_RDONLY); raw != nil {
+		return nonblock.NewReader(raw)
 	}
 	return f
 }
 
 // quickWriter is f, made ready for a session's output.
 func quickWriter(f *os.File) io.Writer {
-	if t := prepare(f, os.O_WRONLY); t != nil {
-		return t
+	if raw := prepare(f, os.O_WRONLY); raw != nil {
+		return nonblock.NewWriter(raw)
 	}
 	return f
 }
 
 // prepare opens a pty or an unnamed pipe anew, since the description that this
 // process shares with others must not be made non-blocking. It widens a pipe.
-func prepare(f *os.File, access int) *polled {
-	const pipeSize = 1 << 20
+func prepare(f *os.File, access int) syscall.RawConn {
 	path := "/proc/self/fd/" + strconv.Itoa(int(f.Fd()))
 	switch target, _ := os.Readlink(path); {
 	case strings.HasPrefix(target, "pipe:"):
-		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, pipeSize)
+		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, link.MaxData)
 	case !strings.HasPrefix(target, "/dev/pts/") || target == "/dev/pts/ptmx":
 		return nil
 	}
@@ -47,11 +47,5 @@ func prepare(f *os.File, access int) *polled {
 	if err != nil {
 		return nil
 	}
-	return &polled{raw}
+	return raw
 }
-
-type polled struct{ raw syscall.RawConn }
-
-func (p *polled) Read(b []byte) (int, error) { return nonblock.Read(p.raw, b) }
-
-func (p *polled) Write(b []byte) (int, error) { return nonblock.Write(p.raw, b) }

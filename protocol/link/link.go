@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -172,6 +173,11 @@ func (l *Link) recvAny() (_ protocol.Frame, err error) {
 	if l.held, err = l.framing.read(); err != nil {
 		return protocol.Frame{}, err
 	}
+	if len(l.held.Bytes) > tlsRecord {
+		// While the thread that polled the network handles bulk, no other polls it,
+		// and a keystroke on another link waits unseen. This wakes one.
+		runtime.Gosched()
+	}
 	return protocol.ParseFrame(l.held.Bytes)
 }
 
@@ -230,7 +236,7 @@ func (l *Link) Refuse(cause error) {
 
 // handOver drains a link on which even a reading peer's frames go by the queue.
 func (l *Link) handOver(patience time.Duration) {
-	if l.socket.raw == nil {
+	if l.socket.out == nil {
 		l.drain(patience)
 	}
 }

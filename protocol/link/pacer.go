@@ -24,7 +24,7 @@ var (
 // trip's worth, so that it can still find out when the link has become faster.
 const (
 	yieldTrips = 1.5
-	yieldSlack = time.Millisecond
+	yieldSlack = 400 * time.Microsecond
 )
 
 // Together these bound the frames under way, however small they are.

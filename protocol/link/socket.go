@@ -16,8 +16,9 @@ import (
 // kernel in one call; what the kernel does not take, a goroutine sends later.
 type socket struct {
 	net.Conn
-	raw   syscall.RawConn // nil if Conn is not a descriptor
-	reads atomic.Uint32   // counts signs of life, also within a long frame
+	in    *nonblock.Reader // nil if Conn is not a descriptor
+	out   *nonblock.Writer // likewise; for whoever holds the lock or is draining
+	reads atomic.Uint32    // counts signs of life, also within a long frame
 
 	mu       sync.Mutex
 	queueing bool
@@ -33,7 +34,9 @@ type socket struct {
 func newSocket(conn net.Conn) *socket {
 	s := &socket{Conn: conn}
 	if descriptor, ok := conn.(syscall.Conn); ok {
-		s.raw, _ = descriptor.SyscallConn()
+		if raw, err := descriptor.SyscallConn(); err == nil {
+			s.in, s.out = nonblock.NewReader(raw), nonblock.NewWriter(raw)
+		}
 	}
 	return s
 }
@@ -72,10 +75,10 @@ func (s *socket) startQueue() {
 
 func (s *socket) Read(p []byte) (int, error) {
 	defer s.reads.Add(1)
-	if s.raw == nil {
+	if s.in == nil {
 		return s.Conn.Read(p)
 	}
-	return nonblock.Read(s.raw, p)
+	return s.in.Read(p)
 }
 
 func (s *socket) Write(p []byte) (int, error) {
@@ -92,8 +95,8 @@ func (s *socket) Write(p []byte) (int, error) {
 func (s *socket) writeThrough(head, tail []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queued == 0 && s.raw != nil && s.failure == nil {
-		n, err := nonblock.TryWrite(s.raw, head, tail)
+	if s.queued == 0 && s.out != nil && s.failure == nil {
+		n, err := s.out.TryWrite(head, tail)
 		if err != nil {
 			s.failLocked(err)
 		}
@@ -139,9 +142,9 @@ func (s *socket) CloseWrite() error {
 func (s *socket) flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for !s.draining && s.queued > 0 && s.raw != nil {
+	for !s.draining && s.queued > 0 && s.out != nil {
 		front := s.queue[0].Bytes[s.sent:]
-		n, err := nonblock.TryWrite(s.raw, nil, front)
+		n, err := s.out.TryWrite(nil, front)
 		s.advanceLocked(n, err)
 		if n < len(front) {
 			break
@@ -168,10 +171,10 @@ func (s *socket) drain() {
 }
 
 func (s *socket) writeWaiting(p []byte) (int, error) {
-	if s.raw == nil {
+	if s.out == nil {
 		return s.Conn.Write(p)
 	}
-	return nonblock.Write(s.raw, p)
+	return s.out.Write(p)
 }
 
 func (s *socket) advanceLocked(n int, err error) {

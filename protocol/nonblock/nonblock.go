@@ -1,7 +1,7 @@
 // Package nonblock reads and writes descriptors that are in non-blocking mode,
-// without telling the Go scheduler. An ordinary system call wakes the runtime's
-// monitor thread, which then polls every few microseconds; on the path of a
-// keystroke or of bulk, that costs more than the call.
+// without telling the Go scheduler and without allocating. An ordinary system
+// call wakes the runtime's monitor thread, which then polls every few
+// microseconds; on the path of a keystroke or of bulk, that costs more than the call.
 package nonblock
 
 import (
@@ -9,17 +9,34 @@ import (
 	"syscall"
 )
 
-// Read waits for bytes from c, a file or connection that Go polls, and reads them.
-func Read(c syscall.RawConn, p []byte) (int, error) {
-	var n int
-	var failure error
-	if err := c.Read(func(fd uintptr) bool {
-		n, failure = ReadNow(fd, p)
-		return n > 0 || failure != nil || len(p) == 0
-	}); err != nil {
+// Reader reads a file or connection that Go polls. It is not safe for concurrent use.
+type Reader struct {
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // made once, since it escapes
+
+	p   []byte
+	n   int
+	err error
+}
+
+// NewReader returns a Reader of raw.
+func NewReader(raw syscall.RawConn) *Reader {
+	r := &Reader{raw: raw}
+	r.attempt = func(fd uintptr) bool {
+		r.n, r.err = ReadNow(fd, r.p)
+		return r.n > 0 || r.err != nil || len(r.p) == 0
+	}
+	return r
+}
+
+// Read waits for bytes, and reads them.
+func (r *Reader) Read(p []byte) (int, error) {
+	r.p = p
+	err := r.raw.Read(r.attempt)
+	if r.p = nil; err != nil {
 		return 0, err
 	}
-	return n, failure
+	return r.n, r.err
 }
 
 // ReadNow reads what is there. With nothing there it returns 0 and no error.
@@ -40,45 +57,54 @@ func ReadNow(fd uintptr, p []byte) (int, error) {
 	return 0, nil
 }
 
-// Write waits until c has taken all of p.
-func Write(c syscall.RawConn, p []byte) (int, error) {
-	var written int
-	var failure error
-	if err := c.Write(func(fd uintptr) bool {
-		for n := 1; n > 0 && written < len(p); written += n {
-			n, failure = writeNow(fd, nil, p[written:])
-		}
-		return written == len(p) || failure != nil
-	}); err != nil {
-		return written, err
-	}
-	return written, failure
+// Writer writes to a file or connection that Go polls. It is not safe for concurrent use.
+type Writer struct {
+	raw     syscall.RawConn
+	attempt func(fd uintptr) bool // made once, since it escapes
+
+	head, tail []byte // what is left to write
+	wait       bool
+	err        error
 }
 
-// TryWrite writes as much of head and then tail as c takes at once, which may be nothing.
-func TryWrite(c syscall.RawConn, head, tail []byte) (int, error) {
-	var n int
-	var failure error
-	if err := c.Write(func(fd uintptr) bool {
-		n, failure = writeNow(fd, head, tail)
-		return true
-	}); err != nil {
-		return 0, err
-	}
-	return n, failure
+// NewWriter returns a Writer to raw.
+func NewWriter(raw syscall.RawConn) *Writer {
+	w := &Writer{raw: raw}
+	w.attempt = w.writeNow
+	return w
 }
 
-func writeNow(fd uintptr, head, tail []byte) (int, error) {
-	for len(head)+len(tail) > 0 {
-		switch n, errno := write(fd, head, tail); errno {
+// Write waits until all of p has been taken.
+func (w *Writer) Write(p []byte) (int, error) { return w.write(nil, p, true) }
+
+// TryWrite writes as much of head and then tail as is taken at once, which may be nothing.
+func (w *Writer) TryWrite(head, tail []byte) (int, error) { return w.write(head, tail, false) }
+
+func (w *Writer) write(head, tail []byte, wait bool) (int, error) {
+	w.head, w.tail, w.wait, w.err = head, tail, wait, nil
+	if err := w.raw.Write(w.attempt); err != nil {
+		w.err = err
+	}
+	n := len(head) + len(tail) - len(w.head) - len(w.tail)
+	w.head, w.tail = nil, nil
+	return n, w.err
+}
+
+func (w *Writer) writeNow(fd uintptr) (done bool) {
+	for len(w.head)+len(w.tail) > 0 {
+		switch n, errno := write(fd, w.head, w.tail); errno {
 		case syscall.EINTR:
 		case syscall.EAGAIN:
-			return 0, nil
+			return !w.wait
 		case 0:
-			return n, nil
+			w.head, w.tail = w.head[min(n, len(w.head)):], w.tail[max(n-len(w.head), 0):]
+			if !w.wait {
+				return true
+			}
 		default:
-			return 0, errno
+			w.err = errno
+			return true
 		}
 	}
-	return 0, nil
+	return true
 }

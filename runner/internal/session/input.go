@@ -7,7 +7,6 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/protocol/nonblock"
 )
 
 const (
@@ -150,7 +149,7 @@ func (s *session) feed() {
 	for len(q.pieces) > 0 {
 		p := q.pieces[0]
 		s.mu.Unlock()
-		_, _ = nonblock.Write(s.stdio.in.raw, p.bytes) // a command that has closed its input wants no more
+		_, _ = s.stdio.in.writer.Write(p.bytes) // a command that has closed its input wants no more
 		s.mu.Lock()
 		q.pieces[0] = piece{}
 		q.pieces, q.cost = q.pieces[1:], q.cost-p.cost()

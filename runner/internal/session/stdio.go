@@ -17,6 +17,7 @@ import (
 type port struct {
 	*os.File
 	raw     syscall.RawConn
+	writer  *nonblock.Writer
 	widened sync.Once
 }
 
@@ -82,7 +83,7 @@ func openTerminal(size protocol.Size) (*stdio, error) {
 
 func newPort(f *os.File) (*port, error) {
 	raw, err := f.SyscallConn()
-	return &port{File: f, raw: raw}, err
+	return &port{File: f, raw: raw, writer: nonblock.NewWriter(raw)}, err
 }
 
 func (s *stdio) closeChild() {
@@ -117,7 +118,7 @@ func (p *port) widen() {
 
 // tryWrite writes what fits at once. A stream that nobody reads any more takes everything.
 func (p *port) tryWrite(b []byte) int {
-	n, err := nonblock.TryWrite(p.raw, nil, b)
+	n, err := p.writer.TryWrite(nil, b)
 	if err != nil {
 		return len(b)
 	}

@@ -4,6 +4,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/farhand/farhand/protocol/link"
 )
 
 const (
@@ -17,4 +19,5 @@ func executable() (string, error) { return "/proc/self/exe", nil }
 // nameProcess replaces the name "exe" that ps and top would show.
 func nameProcess() { _ = os.WriteFile("/proc/self/comm", []byte("farhand-holder"), 0) }
 
-func widenPipe(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, 1<<20) }
+// widenPipe makes room for one frame. More falls out of the processor's cache, and is slower.
+func widenPipe(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, link.MaxData) }
