@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -143,6 +142,7 @@ func (l *Link) Recv() (protocol.Frame, error) {
 				WithHint("see docs/protocol.md")})
 		case err != nil:
 		case f.Channel != 0:
+			keepAttentive(f)
 			return f, nil
 		case f.Type == protocol.TypePing:
 			if l.Queued() == 0 {
@@ -172,11 +172,6 @@ func (l *Link) recvAny() (_ protocol.Frame, err error) {
 	defer l.listening.Store(false)
 	if l.held, err = l.framing.read(); err != nil {
 		return protocol.Frame{}, err
-	}
-	if len(l.held.Bytes) > tlsRecord {
-		// While the thread that polled the network handles bulk, no other polls it,
-		// and a keystroke on another link waits unseen. This wakes one.
-		runtime.Gosched()
 	}
 	return protocol.ParseFrame(l.held.Bytes)
 }
