@@ -32,10 +32,17 @@ func quickWriter(f *os.File) io.Writer {
 // prepare opens a pty or an unnamed pipe anew, since the description that this
 // process shares with others must not be made non-blocking. It widens a pipe.
 func prepare(f *os.File, access int) syscall.RawConn {
+	// Opened anew, the wrong end of a pipe would work, and take somebody else's bytes.
+	flags, err := unix.FcntlInt(f.Fd(), unix.F_GETFL, 0)
+	if mode := flags & unix.O_ACCMODE; err != nil || mode != access && mode != unix.O_RDWR {
+		return nil
+	}
 	path := "/proc/self/fd/" + strconv.Itoa(int(f.Fd()))
 	switch target, _ := os.Readlink(path); {
 	case strings.HasPrefix(target, "pipe:"):
-		_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, link.MaxData)
+		if size, _ := unix.FcntlInt(f.Fd(), unix.F_GETPIPE_SZ, 0); size < link.MaxData {
+			_, _ = unix.FcntlInt(f.Fd(), unix.F_SETPIPE_SZ, link.MaxData)
+		}
 	case !strings.HasPrefix(target, "/dev/pts/") || target == "/dev/pts/ptmx":
 		return nil
 	}
