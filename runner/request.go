@@ -56,7 +56,7 @@ func (r *runner) connectSession(ctx context.Context, req *request) (*link.Link, 
 		return nil, err
 	}
 	if !started {
-		if err := r.admit(req, p, problem); err != nil {
+		if err := r.admit(ctx, req, p, problem); err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +75,7 @@ func (r *runner) connectSession(ctx context.Context, req *request) (*link.Link, 
 
 // admit says whether the caller may reach a session that is already there. A
 // policy that cannot be read refuses what is new, and lets running work go on.
-func (r *runner) admit(req *request, p *policy.Policy, problem error) error {
+func (r *runner) admit(ctx context.Context, req *request, p *policy.Policy, problem error) error {
 	caller, user, owner := req.Caller, req.entry.user, req.relay.Owner
 	r.mu.Lock()
 	last := r.policy
@@ -83,7 +83,7 @@ func (r *runner) admit(req *request, p *policy.Policy, problem error) error {
 	r.mu.Unlock()
 	switch {
 	case req.is(protocol.OpDecide):
-		return admitDecision(req, info, p, problem) // the holder knows who may approve
+		return admitDecision(ctx, req, info, p, problem) // the holder knows who may approve
 	case caller.User != user && !caller.Owner && !caller.Shared:
 		return errNoSession(req.Session)
 	case req.Kind == protocol.KindForward && problem != nil:
@@ -102,7 +102,7 @@ func (r *runner) admit(req *request, p *policy.Policy, problem error) error {
 }
 
 // admitDecision makes sure that what is about to be approved starts as the policy now says, or not at all.
-func admitDecision(req *request, info protocol.Session, p *policy.Policy, problem error) error {
+func admitDecision(ctx context.Context, req *request, info protocol.Session, p *policy.Policy, problem error) error {
 	if !req.Query.Approve || info.Approval == nil {
 		return nil
 	}
@@ -119,7 +119,7 @@ func admitDecision(req *request, info protocol.Session, p *policy.Policy, proble
 	if len(d.Pending) > 0 && !slices.Contains(d.Approvers, req.Caller.User) {
 		return protocol.Errorf(protocol.CodeForbidden, "the machine's policy lets only %s approve this", strings.Join(d.Approvers, " or "))
 	}
-	return req.entry.folder.Revise(session.Revision{Box: d.Box, Path: d.Path, Env: d.Env})
+	return req.entry.folder.Revise(ctx, session.Revision{Box: d.Box, Path: d.Path, Env: d.Env})
 }
 
 func errNoSession(id string) error {

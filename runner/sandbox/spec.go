@@ -23,62 +23,62 @@ const (
 // Backends lists every backend, whether or not it works here.
 func Backends() []Backend { return []Backend{Bubblewrap, Landlock, Seatbelt, Off} }
 
-// Spec is everything that one box may reach. It is plain data, so that it can
-// travel to a holder as JSON. All paths are absolute. They may lead through
-// symbolic links, and those that do not exist are passed over.
+// Spec is everything that one box may reach. It travels by the names of its
+// fields to a holder, perhaps one of an earlier release. All paths are absolute.
+// They may lead through symbolic links, and those that do not exist are passed over.
 type Spec struct {
-	Backend Backend `json:"backend"`
+	Backend Backend
 	// Unenforced lists the gaps that the owner accepts. Any other gap between
 	// this Spec and its backend refuses the start.
-	Unenforced []Gap `json:"unenforced,omitempty"`
+	Unenforced []Gap
 
 	// Project is the project's root. It is writable unless ReadOnly is set.
-	Project string `json:"project"`
+	Project string
 	// Home is the user's home folder. The box gets an empty one.
-	Home string `json:"home"`
+	Home string
 	// Store is a lasting folder that belongs to this project alone. It is made
 	// on demand, holds the cache and the State folders, and may lie within Own.
-	Store string `json:"store"`
+	Store string
 	// ReadOnly makes the project read-only, turns Write, State and the cache
 	// into throw-away views, forbids unix sockets, and overrides Git, Reveal,
 	// Network, Ports and Sockets.
-	ReadOnly bool `json:"read_only,omitempty"`
+	ReadOnly bool
 
 	// Dependencies are read-only, and searched for masks like the project.
-	Dependencies []string `json:"dependencies,omitempty"`
+	Dependencies []string
 	// Read is read-only and not searched: toolchains are too large for that.
-	Read  []string `json:"read,omitempty"`
-	Write []string `json:"write,omitempty"`
+	Read  []string
+	Write []string
 	// State lists paths at which the box finds a lasting folder of its own.
-	State []string `json:"state,omitempty"`
+	State []string
 	// Git makes the project's repository writable.
-	Git bool `json:"git,omitempty"`
+	Git bool
 
 	// Mask holds patterns of files that read as empty. A pattern without a
 	// slash matches a name at any depth, one with a slash a path from the root.
 	// A leading "!" spares what an earlier pattern matched.
-	Mask []string `json:"mask,omitempty"`
+	Mask []string
 	// Reveal holds patterns that lift masks.
-	Reveal []string `json:"reveal,omitempty"`
+	Reveal []string
 	// Hide lists paths, such as other projects, that do not come along with a
 	// folder around them. Naming one in another field shows it.
-	Hide []string `json:"hide,omitempty"`
+	Hide []string
 	// Deny lists paths that are hidden whatever any other field says.
-	Deny []string `json:"deny,omitempty"`
+	Deny []string
 	// Own lists Farhand's own folders. It is like Deny, but no accepted gap
 	// excuses a backend from it.
-	Own []string `json:"own,omitempty"`
+	Own []string
 
 	// Network shares the machine's network.
-	Network bool `json:"network,omitempty"`
+	Network bool
 	// Hosts lists what the box's proxy lets through, as CheckHost describes.
-	Hosts []string `json:"hosts,omitempty"`
+	Hosts []string
 	// Ports lists ports of the machine's loopback that appear on the box's.
-	Ports   []int    `json:"ports,omitempty"`
-	Sockets []Socket `json:"sockets,omitempty"`
+	Ports   []int
+	Sockets []Socket
 
 	// Grants is for the box's description only, and gives nothing.
-	Grants []Grant `json:"grants,omitempty"`
+	Grants []Grant
 }
 
 // Grant tells the command of a grant that it has, or could be started with.

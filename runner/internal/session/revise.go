@@ -1,6 +1,7 @@
 package session
 
 import (
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -17,10 +18,11 @@ type Revision struct {
 }
 
 // Revise returns once the holder has taken r in. A session that no longer waits stays as it is.
-func (f Folder) Revise(r Revision) error {
+func (f Folder) Revise(ctx context.Context, r Revision) error {
 	conn, err := f.dial(purposeRevise)
 	if err == nil {
 		defer conn.Close()
+		defer context.AfterFunc(ctx, func() { conn.Close() })() // a stopped holder must not hold up the runner
 		if err = writeMessage(conn, r); err == nil {
 			err = readMessage(conn, &struct{}{})
 		}
