@@ -36,6 +36,7 @@ func New(relay link.Relay) *Client {
 }
 
 // Local returns a client whose links come from dial. It makes no HTTP requests.
+// Like package link, it is for Farhand's own parts and may change in any release.
 func Local(dial func(ctx context.Context, machine string) (*link.Link, error)) *Client {
 	return &Client{dial: dial, http: new(http.Client)}
 }
@@ -106,6 +107,7 @@ func (c *Client) Request(ctx context.Context, method, path string, in any) (*htt
 }
 
 // Dial opens a link to a machine, on which to open channels. The caller closes it.
+// Like package link, it is for Farhand's own parts and may change in any release.
 func (c *Client) Dial(ctx context.Context, machine string) (*link.Mux, error) {
 	if !protocol.ValidName(machine) {
 		return nil, protocol.Errorf(protocol.CodeInvalid, "%.70q is not a machine's name", machine).WithHint("list them with: farhand machines")

@@ -1,5 +1,6 @@
 // Package link carries frames over a WebSocket or a local socket, and builds
-// flow-controlled channels on them.
+// flow-controlled channels on them. But for the fields of [Relay], it may change
+// in any release.
 package link
 
 import (
