@@ -109,6 +109,7 @@ func sessionNeedsRights(t *testing.T, s *scene) {
 func machineCannotPlantSessions(t *testing.T, s *scene) {
 	victim := s.newScene(t)
 	theirs := victim.start(t, victim.owner, protocol.NewID(), protocol.Start{Name: "build"}, nil)
+	victim.indexed(t, theirs.ID) // an id belongs to the machine whose report is stored first
 
 	stolen := theirs
 	stolen.State, stolen.Exit = protocol.Exited, &protocol.Exit{}
