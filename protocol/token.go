@@ -54,11 +54,11 @@ func ParseToken(pasted string, want TokenKind) (Token, error) {
 	}[want]
 
 	prefix, encoded, _ := strings.Cut(word, "_")
-	switch kind := TokenKind(prefix); {
-	case kind == want:
-	case kind == LoginToken:
+	switch TokenKind(prefix) {
+	case want:
+	case LoginToken:
 		return Token{}, Errorf(CodeInvalid, "that is a login token, which is for farhand login").WithHint("%s", source)
-	case kind == EnrollToken:
+	case EnrollToken:
 		return Token{}, Errorf(CodeInvalid, "that is an enrollment token, which is for farhand-runner enroll").WithHint("%s", source)
 	default:
 		return Token{}, Errorf(CodeInvalid, "that is not a token: one begins with %s_", want).WithHint("%s", source)

@@ -34,7 +34,7 @@ import (
 
 // A target is one client under test.
 type target struct {
-	name      string
+	name           string
 	pty, pipe, far prefix
 }
 
