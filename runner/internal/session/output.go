@@ -9,16 +9,10 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/protocol/nonblock"
 	"github.com/farhand/farhand/runner/internal/outlog"
 )
 
 const (
-	// burst is a read from a pty that suggests more is coming. The kernel gives
-	// at most 4 KiB at a time, so such reads are joined; an echo never waits.
-	burst = 1 << 10
-	// maxBurst bounds that, since a viewer is redrawn for falling twice as far behind.
-	maxBurst = 64 << 10
 	// busyPipe is a read that suggests that the pipe is too small.
 	busyPipe = 32 << 10
 	// maxDrain is more than a pipe holds. Anything beyond it comes from a
@@ -48,58 +42,6 @@ func (s *session) pump(p *port, stream outlog.Kind) {
 		}
 		drained += n
 	}
-}
-
-// reader reads a port into a buffer that it holds only while there is something in it.
-type reader struct {
-	port     *port
-	terminal bool
-	limit    int
-	buffer   *link.Buffer
-	err      error
-	attempt  func(fd uintptr) bool // r.read, made once
-}
-
-func newReader(p *port, terminal bool) *reader {
-	r := &reader{port: p, terminal: terminal}
-	r.attempt = r.read
-	return r
-}
-
-// await waits for up to limit bytes.
-func (r *reader) await(limit int) error {
-	r.limit = limit
-	if err := r.port.raw.Read(r.attempt); err != nil {
-		return err
-	}
-	return r.err
-}
-
-// poll takes up to limit bytes if they are there.
-func (r *reader) poll(limit int) {
-	r.limit = limit
-	r.port.control(func(fd int) { r.read(uintptr(fd)) })
-}
-
-func (r *reader) read(fd uintptr) (done bool) {
-	if r.terminal {
-		r.limit = min(r.limit, maxBurst)
-	}
-	b := link.NewBuffer(r.limit)
-	for len(b.Bytes) < r.limit {
-		var n int
-		n, r.err = nonblock.ReadNow(fd, b.Bytes[len(b.Bytes):r.limit])
-		b.Bytes = b.Bytes[:len(b.Bytes)+n]
-		if n == 0 || !r.terminal || len(b.Bytes) < burst {
-			break
-		}
-	}
-	if len(b.Bytes) == 0 {
-		b.Free()
-		return r.err != nil
-	}
-	r.buffer = b
-	return true
 }
 
 // take delivers what r has read, and returns how much that was.
