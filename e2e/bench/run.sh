@@ -22,8 +22,9 @@ stop() {
 trap stop EXIT
 
 # start NAME COMMAND...: run COMMAND in the background, with its output in NAME.
+# It gets a session of its own, as a service does: Linux shares the processors by session.
 start() {
-	"${@:2}" >"$dir/$1" 2>&1 </dev/null &
+	$(command -v setsid) "${@:2}" >"$dir/$1" 2>&1 </dev/null &
 	pids+=($!)
 }
 
