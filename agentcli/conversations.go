@@ -11,6 +11,7 @@ import (
 	"github.com/farhand/farhand/agentcli/internal/adapters"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/home"
 )
 
 // resume finds the conversation, and moves to its folder: neither agent does that reliably.
@@ -32,12 +33,12 @@ func resume(launch *driver.Launch) error {
 	} else if err != nil {
 		return fmt.Errorf("cannot read conversation %s: %w", launch.Resume, err)
 	}
-	if launch.Project != "" && !driver.Within(launch.Project, past.Cwd) {
+	if launch.Project != "" && !home.Within(launch.Project, past.Cwd) {
 		return driver.Errorf(agent.CodeNoConversation,
 			"conversation %s was held in %s, outside this project; name its project with --project", launch.Resume, past.Cwd)
 	}
 	dir, err := realPath(past.Cwd)
-	if err != nil || launch.Project != "" && !driver.Within(launch.Project, dir) {
+	if err != nil || launch.Project != "" && !home.Within(launch.Project, dir) {
 		return driver.Errorf(agent.CodeNoConversation,
 			"conversation %s was held in %s, which is gone; create that folder to resume it", launch.Resume, past.Cwd)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/farhand/farhand/agentcli/internal/claude"
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/home"
 )
 
 const header = `# Written by farhand-agent setup, which replaces this file each time it runs.
@@ -107,7 +108,7 @@ func (a *Installed) basics(self string) (grant, error) {
 		Set:         maps.Clone(a.needs.Set),
 	}
 	g.Set[driver.ProgramVariable(a.Name)] = a.Path
-	if !driver.Within(a.env.Get("HOME"), a.needs.State) { // only the box's home is writable without it
+	if !home.Within(a.env.Get("HOME"), a.needs.State) { // only the box's home is writable without it
 		g.State = []string{a.needs.State}
 	}
 	for _, address := range a.needs.URLs {

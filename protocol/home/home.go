@@ -77,3 +77,9 @@ func WriteFile(path string, content []byte) error {
 	defer folder.Close()
 	return folder.Sync()
 }
+
+// Within reports whether path is dir or lies beneath it. It follows no links.
+func Within(dir, path string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}

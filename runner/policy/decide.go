@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/sandbox"
 )
@@ -169,17 +170,11 @@ func (p *Policy) ProjectAt(dir string) (found Project, ok bool) {
 	dir = realPath(dir)
 	for _, project := range p.Projects {
 		root := realPath(project.Root)
-		if within(root, dir) && (!ok || within(realPath(found.Root), root)) {
+		if home.Within(root, dir) && (!ok || home.Within(realPath(found.Root), root)) {
 			found, ok = project, true
 		}
 	}
 	return found, ok
-}
-
-// within reports whether path is dir or lies under it.
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 func (p *Policy) notAllowed(cmd command) error {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/text"
 	"github.com/farhand/farhand/runner/sandbox"
 )
@@ -100,7 +101,7 @@ func (p *Policy) box(project Project, grants []*Grant, readOnly bool) (sandbox.S
 	// The policy may be linked from a repository of dotfiles, which may be a project.
 	for _, source := range append([]string{p.host.File(), filepath.Join(p.host.Dir, "policy.d")}, p.Sources[1:]...) {
 		target, err := filepath.EvalSymlinks(source)
-		if err == nil && !slices.ContainsFunc(box.Own, func(own string) bool { return within(own, target) }) && !within(realPath(p.host.Dir), target) {
+		if err == nil && !slices.ContainsFunc(box.Own, func(own string) bool { return home.Within(own, target) }) && !home.Within(realPath(p.host.Dir), target) {
 			box.Own = append(box.Own, target)
 		}
 	}
@@ -125,7 +126,7 @@ func (g *Grant) addTo(box *sandbox.Spec, project Project) error {
 	// The owner cannot make a folder for each project ahead of time. One inside
 	// the project is left alone, since a session may have put a link in its way.
 	for _, path := range g.Write {
-		if filled := project.fill(path); filled != path && !within(project.Root, filled) {
+		if filled := project.fill(path); filled != path && !home.Within(project.Root, filled) {
 			if _, err := os.Lstat(filled); err != nil {
 				if err := os.MkdirAll(filled, 0o700); err != nil {
 					return fmt.Errorf("grant %q: %w", g.Name, err)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/runner/sandbox"
 )
 
@@ -53,7 +54,7 @@ func (p *Policy) UnseenPrograms(box sandbox.Description) (paths []string) {
 			continue
 		}
 		target := realPath(path)
-		holds := func(dir string) bool { return within(realPath(dir), target) }
+		holds := func(dir string) bool { return home.Within(realPath(dir), target) }
 		if holds(p.host.Home) && !slices.ContainsFunc(visible, holds) {
 			paths = append(paths, target)
 		}

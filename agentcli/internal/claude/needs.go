@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/text"
 )
 
@@ -109,7 +110,7 @@ func (a Agent) Subfolders(env driver.Env, root string) (dirs []string) {
 func holdsOnly(dir, root string) (found bool) {
 	for _, path := range driver.Glob(dir, "*.jsonl") {
 		if t, err := readTranscript(path); err == nil {
-			if found = driver.Within(root, t.Cwd); !found {
+			if found = home.Within(root, t.Cwd); !found {
 				return false
 			}
 		}

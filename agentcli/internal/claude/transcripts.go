@@ -9,6 +9,7 @@ import (
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/text"
 )
 
@@ -26,7 +27,7 @@ func (Agent) Conversations(env driver.Env, dir string) ([]agent.Conversation, er
 		if seen[filepath.Base(path)] {
 			continue
 		}
-		if t, err := readTranscript(path); err == nil && driver.Within(dir, t.Cwd) {
+		if t, err := readTranscript(path); err == nil && home.Within(dir, t.Cwd) {
 			seen[filepath.Base(path)] = true
 			found = append(found, t.Conversation)
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/protocol/text"
 )
 
@@ -71,7 +72,7 @@ func (s *session) runReadTool(tool string, arguments json.RawMessage) (string, e
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(s.launch.Dir, path)
 	}
-	if !s.launch.Plan || !driver.Within(top, path) {
+	if !s.launch.Plan || !home.Within(top, path) {
 		return "", errors.New("only the project's files can be read")
 	}
 	root, err := os.OpenRoot(top)

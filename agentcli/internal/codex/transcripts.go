@@ -8,6 +8,7 @@ import (
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/home"
 )
 
 // rollouts matches the transcripts of every project. Reading them directly costs far less than
@@ -87,7 +88,7 @@ func readHead(path, dir string) (t driver.Transcript, err error) {
 		}
 		r, _ := driver.Decode[record](line)
 		_, subagent := r.Payload.Source.(map[string]any)
-		if r.Type == "session_meta" && !subagent && driver.Within(dir, r.Payload.Cwd) && agent.ValidConversationID(r.Payload.ID) {
+		if r.Type == "session_meta" && !subagent && home.Within(dir, r.Payload.Cwd) && agent.ValidConversationID(r.Payload.ID) {
 			t.ID, t.Cwd = r.Payload.ID, r.Payload.Cwd
 		}
 		return t.ID != ""

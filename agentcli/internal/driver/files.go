@@ -55,9 +55,3 @@ func Glob(dir, pattern string) []string {
 	paths, _ := filepath.Glob(filepath.Join(globEscaper.Replace(dir), pattern)) // the patterns are ours
 	return paths
 }
-
-// Within reports whether path is dir or lies beneath it.
-func Within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
-}

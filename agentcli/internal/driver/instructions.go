@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/farhand/farhand/protocol/home"
 )
 
 const (
@@ -21,7 +23,7 @@ var importPattern = regexp.MustCompile(`(?m)(?:^|\s)@([\w./-]*\w)`)
 // Each pattern is a glob; "@path" in a file imports another file of the project.
 func Instructions(launch Launch, patterns ...string) (instructions string, skipped []error) {
 	top := launch.Project
-	if top == "" || !Within(top, launch.Dir) {
+	if top == "" || !home.Within(top, launch.Dir) {
 		top = repositoryRoot(launch.Dir)
 	}
 	var out strings.Builder

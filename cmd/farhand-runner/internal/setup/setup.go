@@ -14,6 +14,7 @@ import (
 	"text/template"
 	"time"
 
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/runner/policy"
 	"github.com/farhand/farhand/runner/sandbox"
 )
@@ -70,7 +71,7 @@ func Policy(ctx context.Context, host policy.Host, choices Choices) ([]byte, err
 	}
 	// A project's own tools, such as a virtual environment, stay writable to it and hidden from the others.
 	s.Base.Read = slices.DeleteFunc(s.Base.Read, func(path string) bool {
-		return path != s.Programs && slices.ContainsFunc(s.Roots, func(root string) bool { return within(root, path) && !within(root, host.Home) })
+		return path != s.Programs && slices.ContainsFunc(s.Roots, func(root string) bool { return home.Within(root, path) && !home.Within(root, host.Home) })
 	})
 	s.Base.Read, s.Packages.Read = outermost(s.Base.Read), outermost(s.Packages.Read)
 	return s.render()

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/farhand/farhand/protocol/home"
 	"github.com/farhand/farhand/runner/policy"
 )
 
@@ -92,7 +93,7 @@ func (s *survey) needTargetsOf(program string) {
 // needFolderOf makes a folder of programs readable, with the installation that it is part of.
 func (s *survey) needFolderOf(bin string) {
 	for _, manager := range versionManagers {
-		if within(s.inHome(manager), bin) {
+		if home.Within(s.inHome(manager), bin) {
 			s.need(s.inHome(manager))
 			return
 		}
@@ -102,7 +103,7 @@ func (s *survey) needFolderOf(bin string) {
 	case prefix == s.inHome(".local"): // beside these two lies every application's data
 		s.need(bin)
 		s.need(filepath.Join(prefix, "lib"))
-	case !within(prefix, s.host.Home) && isInstallation(prefix):
+	case !home.Within(prefix, s.host.Home) && isInstallation(prefix):
 		s.need(prefix)
 	default:
 		s.need(bin)
@@ -123,8 +124,8 @@ func (s *survey) need(path string) {
 }
 
 func (s *survey) isAddition(path string) bool {
-	system := slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/etc/alternatives", "/System"}, func(dir string) bool { return within(dir, path) })
-	return filepath.IsAbs(path) && exists(path) && !system && !within(realPath(path), realPath(s.host.Home))
+	system := slices.ContainsFunc([]string{"/usr", "/bin", "/sbin", "/etc/alternatives", "/System"}, func(dir string) bool { return home.Within(dir, path) })
+	return filepath.IsAbs(path) && exists(path) && !system && !home.Within(realPath(path), realPath(s.host.Home))
 }
 
 func (s *survey) lookPath(program string) string {
@@ -139,16 +140,11 @@ func (s *survey) lookPath(program string) string {
 // outermost drops each path that lies within another, since every mount slows a start.
 func outermost(paths []string) (kept []string) {
 	for _, path := range slices.Sorted(slices.Values(paths)) {
-		if !slices.ContainsFunc(kept, func(dir string) bool { return within(dir, path) }) {
+		if !slices.ContainsFunc(kept, func(dir string) bool { return home.Within(dir, path) }) {
 			kept = append(kept, path)
 		}
 	}
 	return kept
-}
-
-func within(dir, path string) bool {
-	rel, err := filepath.Rel(dir, path)
-	return err == nil && filepath.IsLocal(rel)
 }
 
 func exists(path string) bool {
