@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -80,6 +81,13 @@ func (f Frame) Ack() (Ack, error) {
 
 // Size is the frame's size on the wire.
 func (f Frame) Size() int { return len(f.whole) }
+
+// Clone returns f in bytes of its own.
+func (f Frame) Clone() Frame {
+	f.whole = bytes.Clone(f.whole)
+	f.body = f.whole[len(f.whole)-len(f.body):]
+	return f
+}
 
 // Renumbered returns the frame's bytes for another channel. Where it can, it
 // overwrites the bytes that f was parsed from.

@@ -106,8 +106,7 @@ func (ln *lane) pass(f protocol.Frame) {
 		ln.dropLocked(c, protocol.Errorf(protocol.CodeUnavailable, "the session does not take what is sent to it"))
 		return
 	case c.inner == nil:
-		kept, _ := protocol.ParseFrame(append([]byte(nil), f.Renumbered(session.Channel)...))
-		c.early, c.size = append(c.early, kept), c.size+f.Size()+128
+		c.early, c.size = append(c.early, f.Clone()), c.size+f.Size()+128
 	default:
 		_ = c.inner.Forward(session.Channel, f) // a dead holder shows in serve
 		if c.traffic.inbound(f) {

@@ -8,21 +8,28 @@ import (
 	"github.com/farhand/farhand/protocol"
 )
 
-// keystrokeFrame is the most that a frame with a key, or its echo, takes.
-const keystrokeFrame = 64
+// attention is the whole process's, as the scheduler is.
+var attention struct {
+	typed atomic.Bool  // since the last large frame; a keystroke has no time to read the clock
+	until atomic.Int64 // in Unix nanoseconds
+}
 
-// attentiveUntil is in Unix nanoseconds. Like the scheduler, it is the whole process's.
-var attentiveUntil atomic.Int64
+func noteKeystroke(f protocol.Frame) {
+	if f.Type == protocol.TypeData && f.Size() <= smallFrame && !attention.typed.Load() {
+		attention.typed.Store(true)
+	}
+}
 
-// keepAttentive keeps keystrokes from waiting unseen behind bulk on another
-// link. While the thread that polled the network handles a backlog, no other
-// polls it; yielding wakes one. That slows bulk, so it is done only while keys come.
-func keepAttentive(f protocol.Frame) {
-	switch size := f.Size(); {
-	case f.Type != protocol.TypeData:
-	case size <= keystrokeFrame:
-		attentiveUntil.Store(time.Now().Add(protocol.YieldTime).UnixNano())
-	case size > tlsRecord && time.Now().UnixNano() < attentiveUntil.Load():
+// keepAttentive, called as a large frame begins, keeps keystrokes on other links
+// from waiting unseen behind it. While the thread that polled the network is busy,
+// no other polls it; yielding wakes one. That slows bulk, so it is done only while keys come.
+func keepAttentive() {
+	now := time.Now()
+	if attention.typed.Load() {
+		attention.typed.Store(false)
+		attention.until.Store(now.Add(protocol.YieldTime).UnixNano())
+	}
+	if now.UnixNano() < attention.until.Load() {
 		runtime.Gosched()
 	}
 }

@@ -107,7 +107,11 @@ func (c *Channel) Recv(ctx context.Context) (protocol.Frame, error) {
 		if len(c.inbox) > 0 {
 			next := c.inbox[0]
 			c.inbox[0] = parcel{}
-			c.inbox = c.inbox[1:]
+			if len(c.inbox) == 1 {
+				c.inbox = c.inbox[:0] // a reader that keeps up reuses its place
+			} else {
+				c.inbox = c.inbox[1:]
+			}
 			c.inboxBytes -= next.frame.Size()
 			c.mu.Unlock()
 			c.held = next.buffer

@@ -21,6 +21,8 @@ const (
 	silentBeats = 3
 	// roomyQueue keeps the kernel fed while a waiting sender wakes up.
 	roomyQueue = MaxData
+	// smallFrame holds a key, its echo or an Ack. Such a frame takes the shortest way.
+	smallFrame = 128
 	// maxQueue is far beyond what windows allow a well-behaved peer to leave unread.
 	maxQueue = 64 << 20
 	// linger is how long Close waits for a peer to take what is queued.
@@ -50,7 +52,8 @@ type Link struct {
 	head   []byte // scratch space for the head of a Data frame
 	spoke  atomic.Bool
 
-	held      *Buffer // backs the frame that Recv returned last
+	small     [smallFrame]byte // with held, backs the frame that Recv returned last
+	held      *Buffer
 	listening atomic.Bool
 
 	mu        sync.Mutex
@@ -61,9 +64,10 @@ type Link struct {
 
 // framing marks where frames begin and end.
 type framing interface {
-	// write queues the frame head+tail on the socket.
+	// write hands the frame head+tail to the socket.
 	write(head, tail []byte) error
-	read() (*Buffer, error)
+	// read returns the next frame in small if it fits there, and else in a Buffer.
+	read(small []byte) ([]byte, *Buffer, error)
 	release()
 }
 
@@ -93,6 +97,10 @@ func (l *Link) SendData(channel uint32, d protocol.Data) error {
 	l.sendMu.Lock()
 	defer l.sendMu.Unlock()
 	l.head = protocol.AppendDataHead(l.head[:0], channel, d)
+	if len(l.head)+len(d.Bytes) <= smallFrame {
+		l.head = append(l.head, d.Bytes...)
+		return l.sendLocked(l.head, nil)
+	}
 	return l.sendLocked(l.head, d.Bytes)
 }
 
@@ -115,9 +123,6 @@ func (l *Link) sendLocked(head, tail []byte) error {
 	}
 	l.spoke.Store(true)
 	err := l.framing.write(head, tail)
-	if err == nil {
-		err = l.socket.flush()
-	}
 	if err != nil && l.Err() != nil {
 		return l.Err()
 	}
@@ -138,12 +143,13 @@ func (l *Link) Recv() (protocol.Frame, error) {
 	for {
 		f, err := l.recvAny()
 		switch {
-		case errors.Is(err, protocol.ErrMalformed), protocol.HasCode(err, protocol.CodeLimit):
-			_ = l.Send(0, protocol.Close{Error: protocol.Errorf(protocol.CodeInvalid, "bad frame: %v", err).
-				WithHint("see docs/protocol.md")})
 		case err != nil:
+			if errors.Is(err, protocol.ErrMalformed) || protocol.HasCode(err, protocol.CodeLimit) {
+				_ = l.Send(0, protocol.Close{Error: protocol.Errorf(protocol.CodeInvalid, "bad frame: %v", err).
+					WithHint("see docs/protocol.md")})
+			}
 		case f.Channel != 0:
-			keepAttentive(f)
+			noteKeystroke(f)
 			return f, nil
 		case f.Type == protocol.TypePing:
 			if l.Queued() == 0 {
@@ -163,18 +169,19 @@ func (l *Link) Recv() (protocol.Frame, error) {
 	}
 }
 
-func (l *Link) recvAny() (_ protocol.Frame, err error) {
+func (l *Link) recvAny() (protocol.Frame, error) {
 	l.held.Free()
 	l.held = nil
 	if err := l.Err(); err != nil {
 		return protocol.Frame{}, err
 	}
 	l.listening.Store(true)
-	defer l.listening.Store(false)
-	if l.held, err = l.framing.read(); err != nil {
+	frame, held, err := l.framing.read(l.small[:])
+	l.listening.Store(false)
+	if l.held = held; err != nil {
 		return protocol.Frame{}, err
 	}
-	return protocol.ParseFrame(l.held.Bytes)
+	return protocol.ParseFrame(frame)
 }
 
 // closeCause gives the error in a Close frame, or deliberate if it has none.

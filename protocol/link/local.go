@@ -29,7 +29,7 @@ type lengthPrefixed struct {
 	socket *socket
 	prefix []byte
 	// ahead takes a small frame and its length in one system call.
-	ahead  [128]byte
+	ahead  [4 + smallFrame]byte
 	unread []byte
 }
 
@@ -38,30 +38,41 @@ func (f *lengthPrefixed) write(head, tail []byte) error {
 		head, tail = nil, head
 	}
 	f.prefix = append(binary.BigEndian.AppendUint32(f.prefix[:0], uint32(len(head)+len(tail))), head...)
-	return f.socket.writeThrough(f.prefix, tail)
+	if len(tail) <= smallFrame {
+		f.prefix = append(f.prefix, tail...)
+		return f.socket.writeParts(nil, f.prefix)
+	}
+	return f.socket.writeParts(f.prefix, tail)
 }
 
-func (f *lengthPrefixed) read() (*Buffer, error) {
+func (f *lengthPrefixed) read(small []byte) (frame []byte, held *Buffer, _ error) {
 	if have := len(f.unread); have < 4 {
 		copy(f.ahead[:], f.unread)
 		n, err := io.ReadAtLeast(f.socket, f.ahead[have:], 4-have)
 		if err != nil {
-			return nil, plainCause(err)
+			return nil, nil, plainCause(err)
 		}
 		f.unread = f.ahead[:have+n]
 	}
 	size := binary.BigEndian.Uint32(f.unread)
 	if size > protocol.MaxFrame {
-		return nil, errFrameSize
+		return nil, nil, errFrameSize
 	}
-	b := NewBuffer(int(size))
-	b.extend(int(size))
-	n := copy(b.Bytes, f.unread[4:])
+	if int(size) <= len(small) {
+		frame = small[:size]
+	} else {
+		if size > tlsRecord {
+			keepAttentive()
+		}
+		held = NewBuffer(int(size))
+		frame = held.Bytes[:size]
+	}
+	n := copy(frame, f.unread[4:])
 	f.unread = f.unread[4+n:]
-	if _, err := io.ReadFull(f.socket, b.Bytes[n:]); err != nil {
-		return nil, plainCause(err)
+	if _, err := io.ReadFull(f.socket, frame[n:]); err != nil {
+		return nil, nil, plainCause(err)
 	}
-	return b, nil
+	return frame, held, nil
 }
 
 func (f *lengthPrefixed) release() {}

@@ -1,10 +1,10 @@
 package link
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 
@@ -89,6 +89,8 @@ func (m *Mux) read() {
 			c.end(closeCause(f, io.EOF))
 		} else if err := c.deliver(f, m.keep); err != nil {
 			c.Close(err)
+		} else if f.Type == protocol.TypeData && f.Size() <= smallFrame {
+			runtime.Gosched() // an echo is shown first, and the socket looked at again afterwards
 		}
 	}
 }
@@ -96,13 +98,11 @@ func (m *Mux) read() {
 // keep makes the link's last frame outlast the next. A frame that fills much of
 // its buffer takes it along, and any other is copied.
 func (m *Mux) keep(f protocol.Frame) (protocol.Frame, *Buffer) {
-	held := m.link.held
-	if len(held.Bytes) > cap(held.Bytes)/4 {
+	if held := m.link.held; held != nil && f.Size() > cap(held.Bytes)/4 {
 		m.link.held = nil
 		return f, held
 	}
-	f, _ = protocol.ParseFrame(bytes.Clone(held.Bytes))
-	return f, nil
+	return f.Clone(), nil
 }
 
 // forget reports whether c was still open.

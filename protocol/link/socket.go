@@ -12,8 +12,8 @@ import (
 )
 
 // socket is the bottom of a link, below TLS. It is an ordinary connection until
-// startQueue. From then on Write only queues, and flush hands the queue to the
-// kernel in one call; what the kernel does not take, a goroutine sends later.
+// startQueue. From then on Write never waits: what the kernel does not take at
+// once is queued, and a goroutine sends it later.
 type socket struct {
 	net.Conn
 	in    *nonblock.Reader // nil if Conn is not a descriptor
@@ -22,6 +22,7 @@ type socket struct {
 
 	mu       sync.Mutex
 	queueing bool
+	corked   bool // writes are gathered, to reach the kernel in one call
 	queue    []*Buffer
 	sent     int           // of queue[0]
 	queued   int           // in all of queue, less sent
@@ -35,7 +36,7 @@ func newSocket(conn net.Conn) *socket {
 	s := &socket{Conn: conn}
 	if descriptor, ok := conn.(syscall.Conn); ok {
 		if raw, err := descriptor.SyscallConn(); err == nil {
-			s.in, s.out = nonblock.NewReader(raw), nonblock.NewWriter(raw)
+			s.in, s.out = nonblock.Socket(raw)
 		}
 	}
 	return s
@@ -88,27 +89,37 @@ func (s *socket) Write(p []byte) (int, error) {
 		return s.Conn.Write(p)
 	}
 	defer s.mu.Unlock()
-	return len(p), s.queueLocked(p)
+	return len(p), s.writeLocked(nil, p)
 }
 
-// writeThrough is Write for a whole frame, which saves a copy if nothing is queued.
-func (s *socket) writeThrough(head, tail []byte) error {
+// writeParts is Write for bytes in two parts.
+func (s *socket) writeParts(head, tail []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queued == 0 && s.out != nil && s.failure == nil {
+	return s.writeLocked(head, tail)
+}
+
+func (s *socket) writeLocked(head, tail []byte) error {
+	if s.queued == 0 && !s.corked && s.out != nil && s.failure == nil {
 		n, err := s.out.TryWrite(head, tail)
 		if err != nil {
 			s.failLocked(err)
+		} else if n == len(head)+len(tail) {
+			return nil
 		}
 		head, tail = head[min(n, len(head)):], tail[max(n-len(head), 0):]
 	}
-	return s.queueLocked(head, tail)
-}
-
-func (s *socket) queueLocked(parts ...[]byte) error {
 	if s.failure != nil {
 		return s.failure
 	}
+	s.queueLocked(head, tail)
+	if !s.corked {
+		s.startDrainLocked()
+	}
+	return nil
+}
+
+func (s *socket) queueLocked(parts ...[]byte) {
 	for _, part := range parts {
 		s.queued += len(part)
 	}
@@ -120,7 +131,6 @@ func (s *socket) queueLocked(parts ...[]byte) error {
 			rest = s.queue[len(s.queue)-1].fill(rest)
 		}
 	}
-	return nil
 }
 
 // chunkFor keeps a keystroke out of a large buffer, and a large frame in one piece.
@@ -139,9 +149,16 @@ func (s *socket) CloseWrite() error {
 	return nil
 }
 
-func (s *socket) flush() error {
+func (s *socket) cork() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.corked = true
+}
+
+func (s *socket) uncork() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.corked = false
 	for !s.draining && s.queued > 0 && s.out != nil {
 		front := s.queue[0].Bytes[s.sent:]
 		n, err := s.out.TryWrite(nil, front)
@@ -150,11 +167,15 @@ func (s *socket) flush() error {
 			break
 		}
 	}
+	s.startDrainLocked()
+	return s.failure
+}
+
+func (s *socket) startDrainLocked() {
 	if !s.draining && s.queued > 0 {
 		s.draining = true
 		s.drainer.Go(s.drain)
 	}
-	return s.failure
 }
 
 func (s *socket) drain() {

@@ -64,7 +64,7 @@ func (h *hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	h.batch = newBatch(conn)
 	// A relay holds these for each idle runner, and large frames pass them by.
-	buffered.Writer = bufio.NewWriterSize(h.batch, 256)
+	buffered.Writer = bufio.NewWriterSize(h.batch, 2*smallFrame)
 	if buffered.Reader.Buffered() == 0 {
 		buffered.Reader = bufio.NewReaderSize(h.batch, 512)
 	}
@@ -81,7 +81,7 @@ type batch struct {
 	socket *socket
 
 	mu      sync.Mutex
-	framing bool // a frame of ours is being written; anything else is the library's own
+	open    bool // a large frame is being written
 	pending *Buffer
 }
 
@@ -97,11 +97,10 @@ func newBatch(conn net.Conn) *batch {
 func (b *batch) Write(p []byte) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	size := len(p)
-	if !b.framing {
-		_, err := b.Conn.Write(p)
-		return size, errors.Join(err, b.socket.flush())
+	if !b.open {
+		return b.Conn.Write(p)
 	}
+	size := len(p)
 	for len(p) > 0 {
 		if whole := len(p) / tlsRecord * tlsRecord; whole > 0 && b.pending == nil {
 			if _, err := b.Conn.Write(p[:whole]); err != nil {
@@ -134,11 +133,18 @@ func (b *batch) sealLocked() error {
 	return err
 }
 
-func (b *batch) setFraming(on bool) error {
+func (b *batch) begin() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.framing = on
-	return b.sealLocked()
+	b.open = true
+	b.socket.cork()
+}
+
+func (b *batch) end() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.open = false
+	return errors.Join(b.sealLocked(), b.socket.uncork())
 }
 
 // Close skips TLS's farewell, which may wait for the peer.
@@ -162,36 +168,42 @@ func (w webSocket) write(frame, tail []byte) error {
 		defer joined.Free()
 		frame = append(append(joined.Bytes, frame...), tail...)
 	}
-	_ = w.batch.setFraming(true)
+	if len(frame) <= smallFrame { // the library writes it in one piece
+		return w.conn.Write(context.Background(), websocket.MessageBinary, frame)
+	}
+	w.batch.begin()
 	err := w.conn.Write(context.Background(), websocket.MessageBinary, frame)
-	return errors.Join(err, w.batch.setFraming(false))
+	return errors.Join(err, w.batch.end())
 }
 
-func (w webSocket) read() (*Buffer, error) {
+func (w webSocket) read(small []byte) (frame []byte, held *Buffer, _ error) {
 	kind, message, err := w.conn.Reader(context.Background())
 	if err != nil {
-		return nil, plainCause(err)
+		return nil, nil, plainCause(err)
 	}
 	if kind != websocket.MessageBinary {
-		return nil, fmt.Errorf("%w: a text message", protocol.ErrMalformed)
+		return nil, nil, fmt.Errorf("%w: a text message", protocol.ErrMalformed)
 	}
-	// The library does not tell a message's size, so all but the smallest move once.
-	b := NewBuffer(0)
-	for {
-		n, err := message.Read(b.spare())
-		b.extend(n)
-		switch {
-		case len(b.Bytes) > protocol.MaxFrame:
-			return nil, errFrameSize
+	// The library does not tell a message's size, so the start of a large one is moved.
+	for frame = small[:0]; ; {
+		n, err := message.Read(frame[len(frame):cap(frame)])
+		switch frame = frame[:len(frame)+n]; {
+		case len(frame) > protocol.MaxFrame:
+			return nil, nil, errFrameSize
 		case err == io.EOF: // wrapped, it means that the connection ended within the message
-			return b, nil
+			return frame, held, nil
 		case err != nil:
-			return nil, plainCause(err)
-		case len(b.spare()) == 0:
-			larger := NewBuffer(max(MaxData, len(b.Bytes)+1))
-			larger.fill(b.Bytes)
-			b.Free()
-			b = larger
+			return nil, nil, plainCause(err)
+		case len(frame) == cap(frame):
+			size := tlsRecord
+			if held != nil {
+				size = max(MaxData, len(frame)+1)
+				keepAttentive()
+			}
+			larger := NewBuffer(size)
+			frame = append(larger.Bytes, frame...)
+			held.Free()
+			held = larger
 		}
 	}
 }

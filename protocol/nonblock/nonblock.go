@@ -9,10 +9,18 @@ import (
 	"syscall"
 )
 
+// Socket returns a Reader and a Writer that save the kernel's detour through its file layer.
+func Socket(raw syscall.RawConn) (*Reader, *Writer) {
+	r, w := NewReader(raw), NewWriter(raw)
+	r.socket, w.socket = true, true
+	return r, w
+}
+
 // Reader reads a file or connection that Go polls. It is not safe for concurrent use.
 type Reader struct {
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // made once, since it escapes
+	socket  bool
 
 	p   []byte
 	n   int
@@ -23,7 +31,7 @@ type Reader struct {
 func NewReader(raw syscall.RawConn) *Reader {
 	r := &Reader{raw: raw}
 	r.attempt = func(fd uintptr) bool {
-		r.n, r.err = ReadNow(fd, r.p)
+		r.n, r.err = readNow(fd, r.p, r.socket)
 		return r.n > 0 || r.err != nil || len(r.p) == 0
 	}
 	return r
@@ -40,9 +48,11 @@ func (r *Reader) Read(p []byte) (int, error) {
 }
 
 // ReadNow reads what is there. With nothing there it returns 0 and no error.
-func ReadNow(fd uintptr, p []byte) (int, error) {
+func ReadNow(fd uintptr, p []byte) (int, error) { return readNow(fd, p, false) }
+
+func readNow(fd uintptr, p []byte, socket bool) (int, error) {
 	for len(p) > 0 {
-		switch n, errno := read(fd, p); {
+		switch n, errno := read(fd, p, socket); {
 		case errno == syscall.EINTR:
 		case errno == syscall.EAGAIN:
 			return 0, nil
@@ -61,6 +71,7 @@ func ReadNow(fd uintptr, p []byte) (int, error) {
 type Writer struct {
 	raw     syscall.RawConn
 	attempt func(fd uintptr) bool // made once, since it escapes
+	socket  bool
 
 	head, tail []byte // what is left to write
 	wait       bool
@@ -92,7 +103,7 @@ func (w *Writer) write(head, tail []byte, wait bool) (int, error) {
 
 func (w *Writer) writeNow(fd uintptr) (done bool) {
 	for len(w.head)+len(w.tail) > 0 {
-		switch n, errno := write(fd, w.head, w.tail); errno {
+		switch n, errno := write(fd, w.head, w.tail, w.socket); errno {
 		case syscall.EINTR:
 		case syscall.EAGAIN:
 			return !w.wait

@@ -8,12 +8,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func read(fd uintptr, p []byte) (int, syscall.Errno) {
-	n, _, errno := syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)))
+func read(fd uintptr, p []byte, socket bool) (int, syscall.Errno) {
+	if socket {
+		return transfer(unix.SYS_RECVFROM, fd, p)
+	}
+	return transfer(unix.SYS_READ, fd, p)
+}
+
+func write(fd uintptr, head, tail []byte, socket bool) (int, syscall.Errno) {
+	switch {
+	case len(head) > 0:
+		return writeBoth(fd, head, tail)
+	case socket:
+		return transfer(unix.SYS_SENDTO, fd, tail)
+	}
+	return transfer(unix.SYS_WRITE, fd, tail)
+}
+
+func transfer(call, fd uintptr, p []byte) (int, syscall.Errno) {
+	n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
 	return int(n), errno
 }
 
-func write(fd uintptr, head, tail []byte) (int, syscall.Errno) {
+func writeBoth(fd uintptr, head, tail []byte) (int, syscall.Errno) {
 	parts := [2]syscall.Iovec{{Base: unsafe.SliceData(head)}, {Base: unsafe.SliceData(tail)}}
 	parts[0].SetLen(len(head))
 	parts[1].SetLen(len(tail))
