@@ -15,6 +15,7 @@ import (
 
 	"github.com/farhand/farhand/agentcli/internal/driver"
 	"github.com/farhand/farhand/protocol/agent"
+	"github.com/farhand/farhand/protocol/unixsocket"
 )
 
 const (
@@ -51,7 +52,7 @@ func startProcess(path string, command driver.Command, launch driver.Launch, hid
 	var theirs [3]*os.File
 	for i := range theirs {
 		var err error
-		if p.streams[i], theirs[i], err = socketPair(); err != nil {
+		if p.streams[i], theirs[i], err = unixsocket.Pair(); err != nil {
 			p.closeStreams()
 			return nil, err
 		}
@@ -94,27 +95,6 @@ func startProcess(path string, command driver.Command, launch driver.Launch, hid
 		p.workers.Go(func() { reapOrphans(p.cmd.Process.Pid, p.killed) })
 	}
 	return p, nil
-}
-
-func socketPair() (ours *net.UnixConn, theirs *os.File, err error) {
-	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC
-	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(fds[0])
-		syscall.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, os.NewSyscallError("socketpair", err)
-	}
-	file, theirs := os.NewFile(uintptr(fds[0]), "agent"), os.NewFile(uintptr(fds[1]), "agent")
-	defer file.Close()
-	conn, err := net.FileConn(file)
-	if err != nil {
-		theirs.Close()
-		return nil, nil, err
-	}
-	return conn.(*net.UnixConn), theirs, nil
 }
 
 func (p *process) Lines() <-chan line { return p.lines }

@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/unixsocket"
 	"github.com/farhand/farhand/runner/enrollment"
-	"github.com/farhand/farhand/runner/internal/socket"
 )
 
 // What Run and Stop return when the runner is not as they need it.
@@ -79,7 +79,7 @@ func lockRunner(dirs enrollment.Dirs) (*os.File, error) {
 }
 
 func (r *runner) listenForControl() error {
-	listener, err := socket.Listen(controlPath(r.dirs))
+	listener, err := unixsocket.Listen(controlPath(r.dirs))
 	if err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func (r *runner) status() Report {
 
 // ask gives the runner a command, and waits until it has hung up.
 func ask(ctx context.Context, dirs enrollment.Dirs, command string) (*Report, error) {
-	conn, err := socket.Dial(controlPath(dirs))
+	conn, err := unixsocket.Dial(controlPath(dirs))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, ErrNotRunning
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/runner/internal/socket"
+	"github.com/farhand/farhand/protocol/unixsocket"
 	"github.com/farhand/farhand/runner/sandbox/internal/shim"
 )
 
@@ -60,7 +60,7 @@ func start(spec Spec, c Command, overlays bool) (*Process, error) {
 
 // spawn starts the shim.
 func (p *Process) spawn(c Command) error {
-	ours, theirs, err := socket.Pair()
+	ours, theirs, err := unixsocket.Pair()
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (p *Process) spawn(c Command) error {
 	}
 	closeAll(p.box.files)
 	p.box.files = nil
-	p.control, p.shim, p.outermost = ours, shim.NewConn(ours.(shim.Socket)), cmd.Process
+	p.control, p.shim, p.outermost = ours, shim.NewConn(ours), cmd.Process
 	return nil
 }
 

@@ -16,8 +16,8 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/link"
+	"github.com/farhand/farhand/protocol/unixsocket"
 	"github.com/farhand/farhand/runner/internal/journal"
-	"github.com/farhand/farhand/runner/internal/socket"
 	"github.com/farhand/farhand/runner/sandbox"
 )
 
@@ -100,7 +100,7 @@ func (f Folder) Spawn(launch Launch) (_ *Watch, err error) {
 			_ = os.RemoveAll(string(f))
 		}
 	}()
-	conn, theirs, err := socket.Pair()
+	conn, theirs, err := unixsocket.Pair()
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +120,7 @@ func (f Folder) startHolder(watch *os.File) (*exec.Cmd, error) {
 		return nil, err
 	}
 	defer lock.Close()
-	listener, err := socket.Listen(f.path(socketFile))
+	listener, err := unixsocket.Listen(f.path(socketFile))
 	if err != nil {
 		return nil, err
 	}
@@ -171,7 +171,7 @@ func (f Folder) Dial() (*link.Link, error) {
 }
 
 func (f Folder) dial(purpose byte) (net.Conn, error) {
-	conn, err := socket.Dial(f.path(socketFile))
+	conn, err := unixsocket.Dial(f.path(socketFile))
 	if err != nil {
 		return nil, err
 	}

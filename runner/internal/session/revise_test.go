@@ -10,7 +10,7 @@ import (
 
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/runner/internal/socket"
+	"github.com/farhand/farhand/protocol/unixsocket"
 	"github.com/farhand/farhand/runner/sandbox"
 )
 
@@ -20,7 +20,7 @@ func TestRevisionForAStoppedHolderFailsOnceItsCallerHasGone(t *testing.T) {
 	lock, err := folder.lock(unix.LOCK_EX)
 	require.NoError(t, err)
 	defer lock.Close()
-	listener, err := socket.Listen(folder.path(socketFile))
+	listener, err := unixsocket.Listen(folder.path(socketFile))
 	require.NoError(t, err)
 	defer listener.Close()
 

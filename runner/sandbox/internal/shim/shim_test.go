@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/farhand/farhand/runner/internal/socket"
+	"github.com/farhand/farhand/protocol/unixsocket"
 )
 
 // One import of strings, fmt or reflect would put the shim behind most of the program's start-up.
@@ -21,7 +21,7 @@ func TestImportsOnlyWhatIsInitialisedFirst(t *testing.T) {
 }
 
 func TestLaunchArrivesExactly(t *testing.T) {
-	holder, file, err := socket.Pair()
+	holder, file, err := unixsocket.Pair()
 	require.NoError(t, err)
 	defer holder.Close()
 	defer file.Close()
@@ -30,7 +30,7 @@ func TestLaunchArrivesExactly(t *testing.T) {
 		Stdio: [3]*os.File{os.Stdin, os.Stdin, os.Stdin}, Terminal: true, Scratch: "/scratch", Filter: "\x00\xff", Ruleset: os.Stdin, WatchMounts: true,
 	}
 	done := make(chan error, 1)
-	go func() { done <- NewConn(holder.(Socket)).Send(sent.Message()) }()
+	go func() { done <- NewConn(holder).Send(sent.Message()) }()
 	m, err := NewConn(file).Receive()
 	require.NoError(t, err)
 	defer m.CloseFiles()

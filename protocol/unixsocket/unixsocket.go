@@ -1,5 +1,5 @@
-// Package socket makes unix sockets at paths of any length.
-package socket
+// Package unixsocket makes unix sockets: in pairs, and at paths of any length.
+package unixsocket
 
 import (
 	"fmt"
@@ -29,8 +29,8 @@ func Dial(path string) (*net.UnixConn, error) {
 }
 
 // Pair returns the two ends of a new connection, one of them as a file for a child.
-func Pair() (net.Conn, *os.File, error) {
-	syscall.ForkLock.RLock()
+func Pair() (*net.UnixConn, *os.File, error) {
+	syscall.ForkLock.RLock() // macOS has no SOCK_CLOEXEC
 	fds, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
 	if err == nil {
 		syscall.CloseOnExec(fds[0])
@@ -46,7 +46,7 @@ func Pair() (net.Conn, *os.File, error) {
 		far.Close()
 		return nil, nil, err
 	}
-	return near, far, nil
+	return near.(*net.UnixConn), far, nil
 }
 
 // Conn turns f into a connection, and closes f.
