@@ -17,6 +17,7 @@ import (
 
 	"github.com/farhand/farhand/e2e/testkit"
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/unixsocket"
 )
 
 func TestMain(m *testing.M) { testkit.MainWithoutLeaks(m) }
@@ -46,12 +47,73 @@ func dialPair(t *testing.T, prepared bool) (dialled, accepted *Link) {
 	return dialled, testkit.Receive(t, links)
 }
 
+func localPair(t *testing.T) (*Link, *Link) {
+	near, file, err := unixsocket.Pair()
+	require.NoError(t, err)
+	far, err := unixsocket.Conn(file)
+	require.NoError(t, err)
+	return Over(near), Over(far)
+}
+
+var transports = map[string]func(*testing.T) (*Link, *Link){
+	"websocket":          func(t *testing.T) (*Link, *Link) { return dialPair(t, true) },
+	"any other listener": func(t *testing.T) (*Link, *Link) { return dialPair(t, false) },
+	"unix socket":        localPair,
+	"memory":             func(*testing.T) (*Link, *Link) { return Pipe() },
+}
+
+// A frame's way depends on its size. All are sent before any is read, so that small ones also meet a queue.
+func TestFramesAtEachBuffersEdgeArriveWholeAndInOrder(t *testing.T) {
+	var sizes []int
+	for _, edge := range append([]int{MaxData, tlsRecord, smallFrame, 2 * smallFrame}, bufferSizes[:3]...) {
+		for size := edge - 40; size <= min(edge+1, MaxData); size++ {
+			sizes = append(sizes, size)
+		}
+	}
+	payload := make([]byte, 2*MaxData)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
+	for name, pair := range transports {
+		t.Run(name, func(t *testing.T) {
+			near, far := pair(t)
+			defer near.Abort(nil)
+			defer far.Abort(nil)
+			for _, way := range [][2]*Link{{near, far}, {far, near}} {
+				for i, size := range sizes {
+					require.NoError(t, way[0].SendData(1, protocol.Data{Bytes: payload[i:][:size]}))
+				}
+				for i, size := range sizes {
+					f, err := way[1].Recv()
+					require.NoError(t, err)
+					d, err := f.Data()
+					require.NoError(t, err)
+					require.True(t, bytes.Equal(payload[i:][:size], d.Bytes), "%d bytes", size)
+				}
+			}
+		})
+	}
+}
+
+func TestFramesThatWaitInAChannelKeepTheirBytes(t *testing.T) {
+	near, far := Pipe()
+	defer near.Abort(nil)
+	stream := AcceptStream(far, 1, &protocol.Open{Window: protocol.MaxWindow}, protocol.Opened{})
+	var sent []byte
+	for i, size := range []int{1, 1, smallFrame, 1000, 1000, MaxData, MaxData, 1} {
+		piece := bytes.Repeat([]byte{byte(i)}, size)
+		require.NoError(t, near.SendData(1, protocol.Data{Offset: uint64(len(sent)), Bytes: piece}))
+		sent = append(sent, piece...)
+	}
+	require.NoError(t, near.Send(1, protocol.Close{}))
+	testkit.Receive(t, stream.Done())
+	got, err := io.ReadAll(stream)
+	require.NoError(t, err)
+	require.True(t, bytes.Equal(sent, got))
+	near.Abort(nil)
+	require.NoError(t, stream.Close())
+}
+
 func TestStreamsCarryBytesBothWaysOnEveryTransport(t *testing.T) {
-	for name, pair := range map[string]func(*testing.T) (*Link, *Link){
-		"websocket":          func(t *testing.T) (*Link, *Link) { return dialPair(t, true) },
-		"any other listener": func(t *testing.T) (*Link, *Link) { return dialPair(t, false) },
-		"memory":             func(*testing.T) (*Link, *Link) { return Pipe() },
-	} {
+	for name, pair := range transports {
 		t.Run(name, func(t *testing.T) {
 			near, far := pair(t)
 			go echoStream(far)

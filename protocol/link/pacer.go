@@ -20,11 +20,14 @@ var (
 	bulkPace     = pace{start: 256 << 10, floor: 64 << 10, ceiling: protocol.MaxWindow, slack: 10 * time.Millisecond, growth: 2}
 )
 
-// A sender that yields keeps this much under way: a little more than one round
-// trip's worth, so that it can still find out when the link has become faster.
 const (
+	// yieldTrips is what a sender that yields keeps under way: a little more than one
+	// round trip's worth, so that it can still find out when the link has become faster.
 	yieldTrips = 1.5
-	yieldSlack = 400 * time.Microsecond
+	// So much of a round trip may be the programs' own work and not distance. More than
+	// nearWindow for that part keeps every processor busy, and keystrokes waiting for one.
+	nearTrip   = 2 * time.Millisecond
+	nearWindow = 384 << 10
 )
 
 // Together these bound the frames under way, however small they are.
@@ -123,13 +126,13 @@ func (p *Pacer) adapt(m mark, newly uint64) {
 	if p.fastest == 0 || trip < p.fastest || crowded {
 		p.fastest = trip
 	}
-	span := float64(2*p.fastest + p.slack)
-	if yielding {
-		span = yieldTrips*float64(p.fastest) + float64(yieldSlack)
-	}
 	rate := float64(p.acked-m.acked) / float64(trip)
-	target := min(rate*span, float64(p.ceiling))
-	next := min(target, float64(p.window)+p.growth*float64(newly))
+	target := rate * float64(2*p.fastest+p.slack)
+	if yielding {
+		distance := max(p.fastest-nearTrip, 0)
+		target = min(rate*yieldTrips*float64(nearTrip), nearWindow) + rate*yieldTrips*float64(distance)
+	}
+	next := min(target, float64(p.ceiling), float64(p.window)+p.growth*float64(newly))
 	if next < float64(p.window) {
 		next = (float64(p.window)*3 + next) / 4
 	}

@@ -104,3 +104,16 @@ func TestPacerStaysWithinTheReceiversWindowAndAlwaysAwaitsAnAck(t *testing.T) {
 		require.Error(t, p.Acked(uint64(underWay+1)))
 	}
 }
+
+// Here the processors are the link, and its round trip is whatever the first frames happened to take.
+func TestBulkThatYieldsOnANearLinkKeepsASmallWindow(t *testing.T) {
+	for _, roundTrip := range []time.Duration{100 * time.Microsecond, time.Millisecond, 1500 * time.Microsecond} {
+		synctest.Test(t, func(t *testing.T) {
+			p := NewPacer(protocol.MaxWindow, false)
+			simulate(t, p, 400e6, roundTrip, false)
+			require.Greater(t, p.window, 4*nearWindow)
+			simulate(t, p, 400e6, roundTrip, true)
+			require.InDelta(t, nearWindow, p.window, 1<<10, roundTrip)
+		})
+	}
+}
