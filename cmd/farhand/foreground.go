@@ -16,6 +16,7 @@ import (
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/client"
+	"github.com/farhand/farhand/protocol/timeslice"
 )
 
 // foreground joins this process's streams and signals to a session, until that
@@ -38,6 +39,7 @@ func (f *foreground) run(ctx context.Context, c *client.Client, machine string, 
 	if f.pty && cli.IsTerminal(os.Stdout) {
 		f.display = &display{out: options.Stdout}
 		options.Stdout, options.Attach.Display, options.Redraw = f.display, true, true
+		timeslice.Shorten()
 	}
 	runtime.GOMAXPROCS(1)          // waking a second thread for each frame costs more than it gains
 	signal.Ignore(syscall.SIGPIPE) // a closed stdout is then an error, which the command is to get

@@ -15,7 +15,8 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/runner/internal/socket"
+	"github.com/farhand/farhand/protocol/timeslice"
+	"github.com/farhand/farhand/protocol/unixsocket"
 )
 
 // RunIfHolder returns at once, unless this process was started as a holder.
@@ -34,8 +35,9 @@ func RunIfHolder() {
 // hold returns when the process may exit, which is what stops its goroutines.
 func hold(folder Folder) error {
 	nameProcess()
+	timeslice.Restore() // or the command would inherit the runner's
 	syscall.CloseOnExec(lockFD)
-	first, err := socket.Conn(os.NewFile(watchFD, "watch"))
+	first, err := unixsocket.Conn(os.NewFile(watchFD, "watch"))
 	if err != nil {
 		return fmt.Errorf("only the runner starts a holder: %w", err)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/farhand/farhand/protocol"
 	"github.com/farhand/farhand/protocol/text"
+	"github.com/farhand/farhand/protocol/timeslice"
 	"github.com/farhand/farhand/runner/internal/journal"
 	"github.com/farhand/farhand/runner/internal/outlog"
 	"github.com/farhand/farhand/runner/sandbox"
@@ -156,6 +157,7 @@ func (s *session) startLocked() {
 	s.process = process
 	if s.terminal() {
 		s.banner = process.Description().Line()
+		timeslice.Shorten()
 	}
 	if s.launch.Timeout > 0 {
 		s.after(s.launch.Timeout, func() {

@@ -1,0 +1,37 @@
+package e2e
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/farhand/farhand/e2e/internal/harness"
+)
+
+func TestOnlyWhatCarriesKeystrokesTakesShortTurns(t *testing.T) {
+	t.Parallel()
+	slice := func(pid string) uint64 {
+		id, _ := strconv.Atoi(pid)
+		attr, err := unix.SchedGetAttr(id, 0)
+		require.NoError(t, err)
+		return attr.Runtime
+	}
+	usual := slice("0")
+	if usual == 0 {
+		t.Skip("Linux takes the hint from 6.12 on")
+	}
+	w := harness.New(t)
+	require.Less(t, slice(strconv.Itoa(w.Machine.Pid())), usual, "the runner")
+
+	// The command's parent is the shim, whose parent is the holder.
+	const script = `echo "pids $$ $(cut -d' ' -f4 /proc/$PPID/stat)."; exec cat`
+	for mode, short := range map[string]bool{"-t": true, "-T": false} {
+		client := w.Terminal(t, "run", mode, "--kill-on-disconnect", w.Machine.Name, "sh", "-c", script)
+		pids := client.Expect(t, `pids (\d+) (\d+)\.`)
+		require.Equal(t, usual, slice(pids[1]), "the command, with %s", mode)
+		require.Equal(t, short, slice(pids[2]) < usual, "the holder, with %s", mode)
+		require.Equal(t, short, slice(strconv.Itoa(client.Pid())) < usual, "the client, with %s", mode)
+	}
+}
