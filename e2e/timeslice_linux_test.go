@@ -10,7 +10,7 @@ import (
 	"github.com/farhand/farhand/e2e/internal/harness"
 )
 
-func TestOnlyWhatCarriesKeystrokesTakesShortTurns(t *testing.T) {
+func TestOnlyATerminalsClientAndHolderTakeShortTurns(t *testing.T) {
 	t.Parallel()
 	slice := func(pid string) uint64 {
 		id, _ := strconv.Atoi(pid)
@@ -23,7 +23,6 @@ func TestOnlyWhatCarriesKeystrokesTakesShortTurns(t *testing.T) {
 		t.Skip("Linux takes the hint from 6.12 on")
 	}
 	w := harness.New(t)
-	require.Less(t, slice(strconv.Itoa(w.Machine.Pid())), usual, "the runner")
 
 	// The command's parent is the shim, whose parent is the holder.
 	const script = `echo "pids $$ $(cut -d' ' -f4 /proc/$PPID/stat)."; exec cat`

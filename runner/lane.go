@@ -51,6 +51,7 @@ func (ln *lane) run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { ln.link.Abort(link.ErrClosed) })()
 
 	ln.began = time.Now()
+	ln.link.GiveWayTo(ln.relay.runner.typing)
 	_ = ln.link.Send(0, protocol.Hello{Version: protocol.Version(), Features: protocol.Features(), Lane: ln.number})
 	if ln.number == 0 {
 		channels.Go(func() { ln.relay.introduce(ctx, ln.link) })
@@ -165,7 +166,8 @@ func (ln *lane) carry(ctx context.Context, c *channel, req *request, inner *link
 	broken := protocol.Errorf(protocol.CodeUnavailable, "the runner's connection to the session broke")
 
 	_ = inner.Send(session.Channel, req.Open)
-	c.traffic = traffic{typing: &ln.relay.runner.typing, terminal: req.Kind == protocol.KindAttach && req.entry.terminal}
+	inner.GiveWayTo(ln.relay.runner.typing)
+	c.traffic = traffic{typing: ln.relay.runner.typing, terminal: req.Kind == protocol.KindAttach && req.entry.terminal}
 	ln.mu.Lock()
 	for _, f := range c.early {
 		_ = inner.Forward(session.Channel, f)

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/link"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/internal/files"
 	"github.com/farhand/farhand/runner/internal/journal"
@@ -39,7 +40,7 @@ type runner struct {
 	log     *slog.Logger
 	journal journal.File
 	copies  atomic.Int32 // under way
-	typing  typing
+	typing  *link.Typing
 
 	ctx     context.Context
 	stop    context.CancelCauseFunc
@@ -83,7 +84,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	r := &runner{
 		dirs: config.Dirs, host: *config.Host, log: cmp.Or(config.Logger, slog.Default()),
-		journal: journal.File(JournalPath(config.Dirs)), prune: make(chan struct{}, 1), typing: typing{epoch: time.Now()},
+		journal: journal.File(JournalPath(config.Dirs)), prune: make(chan struct{}, 1), typing: link.NewTyping(),
 		relays: map[string]*relay{}, sessions: map[string]*entry{}, live: map[*entry]struct{}{},
 	}
 	if err := os.MkdirAll(sessionsDir(r.dirs), 0o700); err != nil {

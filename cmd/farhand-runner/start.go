@@ -14,7 +14,6 @@ import (
 	"github.com/farhand/farhand/cmd/farhand-runner/internal/service"
 	"github.com/farhand/farhand/cmd/internal/cli"
 	"github.com/farhand/farhand/protocol"
-	"github.com/farhand/farhand/protocol/timeslice"
 	"github.com/farhand/farhand/runner"
 	"github.com/farhand/farhand/runner/enrollment"
 	"github.com/farhand/farhand/runner/policy"
@@ -41,7 +40,6 @@ The status is 78 if the machine is not enrolled, or every relay has removed it.`
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
-			timeslice.Shorten()
 			err := runner.Run(ctx, runner.Config{Dirs: m.dirs, Logger: slog.New(slog.NewTextHandler(os.Stderr, nil))})
 			if protocol.HasCode(err, protocol.CodeUnauthorized) {
 				cli.Report(err)

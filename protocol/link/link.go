@@ -55,6 +55,7 @@ type Link struct {
 	small     [smallFrame]byte // with held, backs the frame that Recv returned last
 	held      *Buffer
 	listening atomic.Bool
+	typing    *Typing
 
 	mu        sync.Mutex
 	heartbeat *time.Timer
@@ -67,7 +68,7 @@ type framing interface {
 	// write hands the frame head+tail to the socket.
 	write(head, tail []byte) error
 	// read returns the next frame in small if it fits there, and else in a Buffer.
-	read(small []byte) ([]byte, *Buffer, error)
+	read(small []byte, typing *Typing) ([]byte, *Buffer, error)
 	release()
 }
 
@@ -136,6 +137,9 @@ func (l *Link) Queued() int { return l.socket.queuedBytes() }
 // between receiving a frame and forwarding it.
 func (l *Link) WaitRoom(ctx context.Context) error { return l.socket.waitQueue(ctx, roomyQueue) }
 
+// GiveWayTo lets keystrokes on other links pass this one's large frames. It counts as a Recv.
+func (l *Link) GiveWayTo(typing *Typing) { l.typing = typing }
+
 // Recv returns the next frame, which is valid until the next call. It deals
 // with Ping and Pong, and returns a Close of the link as its error. Any failure
 // ends the link; after a malformed frame the peer is told why.
@@ -149,7 +153,6 @@ func (l *Link) Recv() (protocol.Frame, error) {
 					WithHint("see docs/protocol.md")})
 			}
 		case f.Channel != 0:
-			noteKeystroke(f)
 			return f, nil
 		case f.Type == protocol.TypePing:
 			if l.Queued() == 0 {
@@ -176,7 +179,7 @@ func (l *Link) recvAny() (protocol.Frame, error) {
 		return protocol.Frame{}, err
 	}
 	l.listening.Store(true)
-	frame, held, err := l.framing.read(l.small[:])
+	frame, held, err := l.framing.read(l.small[:], l.typing)
 	l.listening.Store(false)
 	if l.held = held; err != nil {
 		return protocol.Frame{}, err

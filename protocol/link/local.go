@@ -45,7 +45,7 @@ func (f *lengthPrefixed) write(head, tail []byte) error {
 	return f.socket.writeParts(f.prefix, tail)
 }
 
-func (f *lengthPrefixed) read(small []byte) (frame []byte, held *Buffer, _ error) {
+func (f *lengthPrefixed) read(small []byte, typing *Typing) (frame []byte, held *Buffer, _ error) {
 	if have := len(f.unread); have < 4 {
 		copy(f.ahead[:], f.unread)
 		n, err := io.ReadAtLeast(f.socket, f.ahead[have:], 4-have)
@@ -62,7 +62,7 @@ func (f *lengthPrefixed) read(small []byte) (frame []byte, held *Buffer, _ error
 		frame = small[:size]
 	} else {
 		if size > tlsRecord {
-			keepAttentive()
+			typing.giveWay()
 		}
 		held = NewBuffer(int(size))
 		frame = held.Bytes[:size]

@@ -176,7 +176,7 @@ func (w webSocket) write(frame, tail []byte) error {
 	return errors.Join(err, w.batch.end())
 }
 
-func (w webSocket) read(small []byte) (frame []byte, held *Buffer, _ error) {
+func (w webSocket) read(small []byte, typing *Typing) (frame []byte, held *Buffer, _ error) {
 	kind, message, err := w.conn.Reader(context.Background())
 	if err != nil {
 		return nil, nil, plainCause(err)
@@ -198,7 +198,7 @@ func (w webSocket) read(small []byte) (frame []byte, held *Buffer, _ error) {
 			size := tlsRecord
 			if held != nil {
 				size = max(MaxData, len(frame)+1)
-				keepAttentive()
+				typing.giveWay()
 			}
 			larger := NewBuffer(size)
 			frame = append(larger.Bytes, frame...)

@@ -32,14 +32,10 @@ func TestOnlyTheSliceOfOrdinaryThreadsChanges(t *testing.T) {
 		t.Skip("Linux takes the hint from 6.12 on")
 	}
 	nice, batch := threadWith(t, unix.SchedAttr{Nice: 19}), threadWith(t, unix.SchedAttr{Policy: unix.SCHED_BATCH, Nice: 19})
-	niceBefore, batchBefore := attrOf(t, nice), attrOf(t, batch)
+	want, untouched := attrOf(t, nice), attrOf(t, batch)
 
 	Shorten()
-	want := niceBefore
 	want.Runtime = uint64(shortest)
 	require.Equal(t, want, attrOf(t, nice))
-	require.Equal(t, batchBefore, attrOf(t, batch))
-
-	Restore()
-	require.Equal(t, niceBefore, attrOf(t, nice))
+	require.Equal(t, untouched, attrOf(t, batch))
 }

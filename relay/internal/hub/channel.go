@@ -141,6 +141,9 @@ func (c *client) toMachine(f protocol.Frame) {
 	if err := ch.lane.link.Forward(ch.remote, f); protocol.HasCode(err, protocol.CodeLimit) {
 		c.link.Refuse(err) // other failures are the lane's, whose reader closes its channels
 	}
+	if ch.terminal {
+		m.hub.typing.Note(f)
+	}
 }
 
 const smallFrame = 256

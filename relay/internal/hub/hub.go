@@ -61,6 +61,7 @@ type Hub struct {
 	index  *index
 	feed   feed
 	peers  peers
+	typing *link.Typing
 
 	// OnReport, set before the first link, is called once the index has news of
 	// an agent's session or one with grants. It must not block.
@@ -89,7 +90,7 @@ func New(ctx context.Context, c Config) (*Hub, error) {
 	h := &Hub{
 		store: c.Store, auth: c.Auth, audit: c.Audit, limits: c.Limits, log: c.Log,
 		sealer: compose.Sealer{Key: key}, node: protocol.NewID(), OnReport: func(string) {},
-		machines: map[string]*machine{}, userLinks: map[string]int{},
+		machines: map[string]*machine{}, userLinks: map[string]int{}, typing: link.NewTyping(),
 	}
 	h.life, h.drain = context.WithCancel(context.WithoutCancel(ctx))
 	h.index = newIndex(h)
@@ -143,6 +144,7 @@ func (h *Hub) spawn(task func()) bool {
 // serve reads l on a goroutine of its own, which lets the HTTP server free the
 // request and its deep stack. The link is cut when the hub drains or id is revoked.
 func (h *Hub) serve(l *link.Link, id *auth.Identity, read func()) {
+	l.GiveWayTo(h.typing)
 	started := h.spawn(func() {
 		defer context.AfterFunc(h.life, func() { l.Refuse(errDraining) })()
 		if id != nil {

@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/farhand/farhand/protocol/link"
-	"github.com/farhand/farhand/protocol/timeslice"
 	"github.com/farhand/farhand/protocol/unixsocket"
 )
 
@@ -35,7 +34,6 @@ func RunIfHolder() {
 // hold returns when the process may exit, which is what stops its goroutines.
 func hold(folder Folder) error {
 	nameProcess()
-	timeslice.Restore() // or the command would inherit the runner's
 	syscall.CloseOnExec(lockFD)
 	first, err := unixsocket.Conn(os.NewFile(watchFD, "watch"))
 	if err != nil {

@@ -157,7 +157,7 @@ func (s *session) startLocked() {
 	s.process = process
 	if s.terminal() {
 		s.banner = process.Description().Line()
-		timeslice.Shorten()
+		timeslice.Shorten() // only now, or the command would inherit it
 	}
 	if s.launch.Timeout > 0 {
 		s.after(s.launch.Timeout, func() {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/farhand/farhand/protocol"
+	"github.com/farhand/farhand/protocol/link"
 )
 
 func dataFrame(t *testing.T, size int) protocol.Frame {
@@ -20,7 +21,7 @@ func dataFrame(t *testing.T, size int) protocol.Frame {
 
 func TestBulkIsAskedToYieldOnlyWhileSomebodyTypes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		machine := &typing{epoch: time.Now()}
+		machine := link.NewTyping()
 		shell, pipe := traffic{typing: machine, terminal: true}, traffic{typing: machine}
 		key, bulk := dataFrame(t, 1), dataFrame(t, bulkFrame)
 
