@@ -89,8 +89,8 @@ func (m *Mux) read() {
 			c.end(closeCause(f, io.EOF))
 		} else if err := c.deliver(f, m.keep); err != nil {
 			c.Close(err)
-		} else if f.Type == protocol.TypeData && f.Size() <= smallFrame {
-			runtime.Gosched() // an echo is shown first, and the socket looked at again afterwards
+		} else if f.Type == protocol.TypeData {
+			runtime.Gosched() // for the channel's reader, while the bytes are in the cache and before the next read
 		}
 	}
 }
