@@ -18,9 +18,11 @@ func TestOnlyATerminalsClientAndHolderTakeShortTurns(t *testing.T) {
 		require.NoError(t, err)
 		return attr.Runtime
 	}
-	usual := slice("0")
-	if usual == 0 {
-		t.Skip("Linux takes the hint from 6.12 on")
+	own, err := unix.SchedGetAttr(0, 0)
+	require.NoError(t, err)
+	usual := own.Runtime
+	if usual == 0 || own.Policy != unix.SCHED_NORMAL {
+		t.Skip("the hint takes Linux 6.12 or later, and the default scheduling policy")
 	}
 	w := harness.New(t)
 

@@ -55,11 +55,6 @@ func limitBody(w http.ResponseWriter, r *http.Request, size int64, within time.D
 	r.Body = http.MaxBytesReader(w, r.Body, size)
 }
 
-// limitWrite keeps a caller that does not read from holding its answer for ever.
-func limitWrite(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(bodyTimeout))
-}
-
 // writeJSON answers with v.
 func writeJSON(w http.ResponseWriter, v any) error { return writeStatus(w, http.StatusOK, v) }
 
@@ -97,7 +92,6 @@ func writeStatus(w http.ResponseWriter, status int, v any) error {
 		return err
 	}
 	beginJSON(w, status)
-	limitWrite(w)
 	_, _ = w.Write(append(body, '\n')) // a caller who has left needs no answer
 	return nil
 }
@@ -116,7 +110,6 @@ func writeList[T any](w http.ResponseWriter, list func(each func(T) bool) error)
 			beginJSON(w, http.StatusOK)
 			separator, begun = "[", true
 		}
-		limitWrite(w)
 		_, _ = io.WriteString(w, separator)
 		_, failure = w.Write(body)
 		return failure == nil
@@ -127,7 +120,6 @@ func writeList[T any](w http.ResponseWriter, list func(each func(T) bool) error)
 	case err != nil:
 		panic(http.ErrAbortHandler) // the only way left to say that the list is not whole
 	}
-	limitWrite(w)
 	_, _ = io.WriteString(w, "]\n")
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -15,8 +14,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -279,49 +276,4 @@ func TestAListThatFailsIsNeverTakenForWhole(t *testing.T) {
 		})
 	})
 	require.Equal(t, `["a > b"`, w.Body.String())
-}
-
-// oneCaller is a listener with a single connection.
-type oneCaller struct {
-	net.Listener
-	conn net.Conn
-}
-
-func (l *oneCaller) Accept() (conn net.Conn, _ error) {
-	if conn, l.conn = l.conn, nil; conn == nil {
-		return nil, net.ErrClosed
-	}
-	return conn, nil
-}
-
-func (*oneCaller) Close() error { return nil }
-
-func TestACallerThatNeverReadsItsAnswerIsDropped(t *testing.T) {
-	item := strings.Repeat("x", 64<<10)
-	for _, write := range []func(http.ResponseWriter) error{
-		func(w http.ResponseWriter) error { return writeJSON(w, item) },
-		func(w http.ResponseWriter) error {
-			return writeList(w, func(each func(string) bool) error {
-				for each(item) {
-					continue
-				}
-				return nil
-			})
-		},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			caller, conn := net.Pipe()
-			defer caller.Close()
-			start, ended := time.Now(), make(chan struct{})
-			server := http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-				defer close(ended)
-				_ = write(w)
-			})}
-			require.ErrorIs(t, server.Serve(&oneCaller{conn: conn}), net.ErrClosed)
-			_, err := io.WriteString(caller, "GET / HTTP/1.1\r\nHost: relay\r\n\r\n")
-			require.NoError(t, err)
-			<-ended
-			require.Equal(t, bodyTimeout, time.Since(start))
-		})
-	}
 }

@@ -137,7 +137,7 @@ func (l *Link) Queued() int { return l.socket.queuedBytes() }
 // between receiving a frame and forwarding it.
 func (l *Link) WaitRoom(ctx context.Context) error { return l.socket.waitQueue(ctx, roomyQueue) }
 
-// GiveWayTo lets keystrokes on other links pass this one's large frames. It counts as a Recv.
+// GiveWayTo lets keystrokes on other links pass this one's large frames. Call it before Recv.
 func (l *Link) GiveWayTo(typing *Typing) { l.typing = typing }
 
 // Recv returns the next frame, which is valid until the next call. It deals

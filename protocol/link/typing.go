@@ -28,7 +28,7 @@ func (t *Typing) Note(f protocol.Frame) {
 // Recent reports whether there was a key within [protocol.YieldTime].
 func (t *Typing) Recent() bool { return int64(time.Since(t.epoch)) < t.until.Load() }
 
-// giveWay, called as a large frame begins, keeps keystrokes on other links from waiting
+// giveWay, called early in a large frame, keeps keystrokes on other links from waiting
 // unseen behind it. While the thread that polled the network is busy, no other polls it;
 // yielding wakes one. That slows bulk, so it is done only while keys come. A nil t is fine.
 func (t *Typing) giveWay() {
