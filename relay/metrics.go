@@ -66,7 +66,7 @@ func (s *Server) listenForMetrics(ctx context.Context) error {
 	s.log.Info("serving metrics", "address", listener.Addr())
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", s.metrics.handler)
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes}
+	server := boundedServer(mux)
 	s.spawn(func(ctx context.Context) {
 		defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -31,6 +31,7 @@ import (
 const (
 	headerTimeout  = 30 * time.Second // covers the TLS handshake too
 	idleTimeout    = 2 * time.Minute
+	answerTimeout  = 2 * bodyTimeout // counted from the headers; links and event streams lift it
 	shutdownGrace  = 10 * time.Second
 	maxHeaderBytes = 64 << 10
 )
@@ -130,12 +131,10 @@ func (s *Server) Serve(ctx context.Context) error {
 	stopAudit := background(detached, s.audit.Run)
 	stopWorkers := background(detached, s.workers...)
 	requests, cutRequests := context.WithCancel(detached)
-	server := &http.Server{
-		Handler: s.handler(), TLSConfig: s.tls,
-		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		BaseContext: func(net.Listener) context.Context { return requests },
-		ErrorLog:    slog.NewLogLogger(s.log.Handler(), slog.LevelDebug), // mostly scanners' failed handshakes
-	}
+	server := boundedServer(s.handler())
+	server.TLSConfig = s.tls
+	server.BaseContext = func(net.Listener) context.Context { return requests }
+	server.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug) // mostly scanners' failed handshakes
 
 	served := make(chan error, 1)
 	go func() {
@@ -168,6 +167,16 @@ func (s *Server) Serve(ctx context.Context) error {
 	s.handlers.Wait()
 	stopAudit()
 	return errors.Join(err, s.store.Close())
+}
+
+// boundedServer drops callers that do not send, or do not read.
+func boundedServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler: handler, MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: headerTimeout, WriteTimeout: answerTimeout, IdleTimeout: idleTimeout,
+		// WriteTimeout only resets a stream, which a stalled connection cannot be told.
+		HTTP2: &http.HTTP2Config{WriteByteTimeout: bodyTimeout},
+	}
 }
 
 // background runs each job in a goroutine, until stop ends them and waits.
